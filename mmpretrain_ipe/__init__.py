@@ -1,0 +1,1 @@
+"""Long-tailed image classification that a sentence can steer, as a plugin for MMPretrain."""
