@@ -1,0 +1,43 @@
+"""The commands behind ``tools/*.py`` and the ``mmpretrain-ipe`` script.
+
+Each module here has ``add_arguments(parser)`` and ``run(args)``, and imports torch only in ``run``,
+so that ``--help`` answers at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+
+from mmpretrain_ipe.errors import UserError
+
+COMMANDS = tuple(m.name for m in iter_modules(__path__) if not m.name.startswith("_"))
+_INTERRUPTED = 130
+
+
+def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None = None) -> None:
+    """Run one command, and turn a user's mistake into one line and a non-zero exit."""
+    command = import_module(f"{__name__}.{name}")
+    parser = argparse.ArgumentParser(prog=prog, description=command.__doc__)
+    command.add_arguments(parser)
+    try:
+        command.run(parser.parse_args(argv))
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(_INTERRUPTED) from None
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run ``mmpretrain-ipe COMMAND ...``."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="mmpretrain-ipe",
+        description="Train on imbalanced images, then say in plain words what matters.",
+        epilog="Add --help after a command to see its options.",
+    )
+    parser.add_argument("command", choices=COMMANDS, type=lambda name: name.replace("-", "_"))
+    name = parser.parse_args(argv[:1]).command
+    run_command(name, argv[1:], prog=f"{parser.prog} {name}")

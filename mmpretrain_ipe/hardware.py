@@ -1,0 +1,16 @@
+"""What the machine at hand is good at."""
+
+import torch
+
+
+def default_device() -> torch.device:
+    """The current GPU if there is one, otherwise the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def native_bf16(device: torch.device | str) -> bool:
+    """Whether the device computes in bfloat16 itself. Emulating it is slower than float32."""
+    kind = torch.device(device).type
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
