@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mmpretrain_ipe.errors import UserError, first_line
 
-MAX_PIXELS = 160_000_000
+MAX_PIXELS = 160 * 10**6
+MAX_FILE_BYTES = 10**9
 # HEIC cannot be decoded. It is listed so that such photos are reported instead of overlooked.
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"}
@@ -28,6 +29,15 @@ _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
     | {"lost+found", "thumbs.db", "desktop.ini"}
 )
+_TURNS: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 # Pillow warns from 89 megapixels, which phones exceed. MAX_PIXELS guards in its place.
@@ -68,7 +78,7 @@ def load_image(
     with _reporting("the image"):
         image = _from_array(source) if isinstance(source, np.ndarray) else source
         _check_size(image)
-        return _to_rgb(ImageOps.exif_transpose(image))
+        return decode(image)
 
 
 @contextmanager
@@ -85,18 +95,24 @@ def decode(image: Image.Image, min_size: int | None = None) -> Image.Image:
     if min_size is not None:
         image.draft(None, (min_size, min_size))
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
-    return _to_rgb(image)
+    return _to_rgb(_upright(image))
 
 
-def verify(path: str) -> int:
-    """Decode a file as cheaply as will still reveal damage, and return its fingerprint."""
-    with _reporting(path), Path(path).open("rb") as file:
-        _check_size(Image.open(file, formats=_formats()))
-        file.seek(0)
+def verify(path: str, trusted: Container[int] = ()) -> int:
+    """Give a file's fingerprint, after decoding it as cheaply as will still reveal damage.
+
+    A file whose fingerprint is in ``trusted`` is not decoded.
+    """
+    with _reporting(path), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise ValueError(f"more than the limit of {MAX_FILE_BYTES // 10**6:,} MB")
         content = file.read()
-        decode(Image.open(BytesIO(content), formats=_formats()), min_size=1)
-    return _digest(content)
+        fingerprint = _digest(content)
+        if fingerprint not in trusted:
+            image = Image.open(BytesIO(content), formats=_formats())
+            _check_size(image)
+            decode(image, min_size=1)
+    return fingerprint
 
 
 def fingerprints(images: Sequence[str] | np.ndarray) -> np.ndarray:
@@ -188,6 +204,17 @@ def _check_size(image: Image.Image) -> None:
         raise Image.DecompressionBombError
     if 0 in image.size:
         raise ValueError("it has no pixels")
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Apply the EXIF orientation. ``ImageOps.exif_transpose`` fails on other, malformed tags."""
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+    if turn is None:
+        return image
+    turned = image.transpose(turn)
+    # Otherwise it would be turned again if it came back here.
+    turned.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    return turned
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -48,7 +48,7 @@ def read_text(path: str | Path) -> str:
 def read_rows(path: str | Path) -> list[Row]:
     """Read a table separated by commas, semicolons or tabs, or as Excel's ``sep=`` line says.
 
-    Blank rows and empty columns on the left are dropped. Titles and headers are rows like any other.
+    Blank rows and empty columns on the left are dropped. Titles and headers stay in as rows.
     """
     lines = read_text(path).split("\n")
     if declared := re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], flags=re.IGNORECASE):

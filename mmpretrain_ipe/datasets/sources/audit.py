@@ -1,0 +1,100 @@
+"""Finding the images that would break training or falsify a score."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmpretrain_ipe.datasets.sources.splits import Split
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.images import UnreadableImage, fingerprints, map_files, verify
+
+_LISTED_UNREADABLE = 100
+_LISTED_COPIES = 5
+
+
+class Audit:
+    """Checks on splits, which read each file once and keep notes of what they leave out.
+
+    Args:
+        names: The class names that the splits' labels index.
+        notes: Lines for the log so far.
+    """
+
+    def __init__(self, names: Sequence[str], notes: Sequence[str] = ()) -> None:
+        self.names = names
+        self.notes = list(notes)
+        self._known: dict[str, int] = {}
+
+    def readable(self, split: Split, trusted: np.ndarray | None = None) -> Split:
+        """Leave out files that cannot be decoded. A trusted fingerprint spares the decoding."""
+        if isinstance(split.images, np.ndarray):
+            return split
+        skip = frozenset(() if trusted is None else trusted.tolist())
+
+        def attempt(path: str) -> UnreadableImage | None:
+            try:
+                self._known[path] = verify(path, skip)
+            except UnreadableImage as error:
+                return UnreadableImage(path, error.reason)  # Its traceback would hold the pixels.
+            return None
+
+        results = map_files(attempt, split.images)
+        failures = [f"{error.name}: {error.reason}" for error in results if error]
+        if failures and len(failures) == len(split):
+            raise UserError(
+                f"none of {len(split):,} image(s) can be read, such as {failures[0]}. Replace them."
+            )
+        self._note("unreadable file(s)", failures, _LISTED_UNREADABLE)
+        return split.select(np.array([error is None for error in results], dtype=bool))
+
+    def distinct(self, split: Split) -> Split:
+        """Keep one of several copies of an image, and none if their labels differ."""
+        groups = defaultdict(list)
+        for index, fingerprint in enumerate(self.fingerprints(split).tolist()):
+            groups[fingerprint].append(index)
+        keep = np.ones(len(split), dtype=bool)
+        copies, conflicts = [], []
+        for first, *others in groups.values():
+            if not others:
+                continue
+            keep[others] = False
+            if len(set(split.labels[[first, *others]])) == 1:
+                copies += [f"{_name(split, i)} is {_name(split, first)}" for i in others]
+            else:
+                keep[first] = False
+                group = [first, *others[:_LISTED_COPIES]]
+                labelled = (f"{_name(split, i)} ({self.names[split.labels[i]]})" for i in group)
+                conflicts.append(" is ".join(labelled))
+        self._note("repeated image(s)", copies, _LISTED_COPIES)
+        self._note("image(s) with more than one label", conflicts, _LISTED_UNREADABLE)
+        return split.select(keep)
+
+    def unseen(
+        self, split: Split, seen: np.ndarray, what: str, listed: int = _LISTED_COPIES
+    ) -> Split:
+        """Leave out the images whose fingerprint is in ``seen``, noting them as ``what``."""
+        known = np.isin(self.fingerprints(split), seen)
+        self._note(what, [_name(split, index) for index in np.flatnonzero(known)], listed)
+        return split.select(~known)
+
+    def fingerprints(self, *splits: Split) -> np.ndarray:
+        """Give the fingerprints of splits that have been through :meth:`readable`, in order."""
+        return np.concatenate([self._fingerprints(split.images) for split in splits])
+
+    def _fingerprints(self, images: Sequence[str] | np.ndarray) -> np.ndarray:
+        if isinstance(images, np.ndarray):
+            return fingerprints(images)
+        return np.array([self._known[path] for path in images], dtype=np.uint64)
+
+    def _note(self, what: str, items: list[str], listed: int) -> None:
+        if not items:
+            return
+        self.notes.append(f"Left out {len(items):,} {what}{':' if listed else '.'}")
+        self.notes += [f"  {item}" for item in items[:listed]]
+        if 0 < listed < len(items):
+            self.notes.append(f"  and {len(items) - listed:,} more")
+
+
+def _name(split: Split, index: int) -> str:
+    return f"image {index}" if isinstance(split.images, np.ndarray) else split.images[index]

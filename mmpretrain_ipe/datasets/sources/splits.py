@@ -1,0 +1,83 @@
+"""What every source gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from mmengine.registry import Registry
+
+SOURCES = Registry("data source")
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Images in class order, with their labels. ``Split()`` is empty.
+
+    Attributes:
+        images: Paths, or RGB ``uint8`` pixels of shape ``(N, H, W, 3)``.
+        labels: Class numbers as ``int64``, shape ``(N,)``.
+    """
+
+    images: Sequence[str] | np.ndarray = field(default_factory=list)
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, mask: np.ndarray) -> "Split":
+        """Keep the samples that a boolean mask of shape ``(N,)`` marks."""
+        if isinstance(self.images, np.ndarray):
+            return Split(self.images[mask], self.labels[mask])
+        return Split([self.images[index] for index in np.flatnonzero(mask)], self.labels[mask])
+
+    def members(self) -> list[np.ndarray]:
+        """List the indices of each class that is present, in class order."""
+        starts = np.flatnonzero(np.diff(self.labels)) + 1
+        return np.split(np.arange(len(self)), starts) if len(self) else []
+
+    def in_class_order(self) -> "Split":
+        """Sort by label, keeping the order within each class."""
+        order = np.argsort(self.labels, kind="stable")
+        if isinstance(self.images, np.ndarray):
+            return Split(self.images[order], self.labels[order])
+        return Split([self.images[index] for index in order], self.labels[order])
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """A whole data set.
+
+    Attributes:
+        classes: The names, indexed by label.
+        train: The images to train on.
+        val: The images to calibrate on.
+        test: The images to score on.
+        seen: Fingerprints of the images that a later test must leave out, as ``uint64``.
+        notes: What the audit found, as lines for the log.
+    """
+
+    classes: tuple[str, ...]
+    train: Split
+    val: Split
+    test: Split
+    seen: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
+    notes: list[str] = field(default_factory=list)
+
+
+class Source(Protocol):
+    """What a config's ``data_source`` builds. Its argument ``root`` is set by ``--data``."""
+
+    def load(self) -> Splits:
+        """Read everything that training needs."""
+
+    def load_test(self, classes: Sequence[str], seen: np.ndarray) -> tuple[Split, list[str]]:
+        """Read the test images for a trained model, without needing the training images.
+
+        Args:
+            classes: The model's class names, which the labels will index.
+            seen: ``Splits.seen`` of the data that it was trained on.
+
+        Returns:
+            The split, which on unchanged data equals ``load().test``, and notes for the log.
+        """

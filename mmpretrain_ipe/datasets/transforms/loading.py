@@ -1,0 +1,135 @@
+"""Transforms that decode an image straight to the size that the backbone takes.
+
+They read ``results["img_path"]``, or the BGR array ``results["img"]`` when there is no path, and
+set ``results["img"]`` to BGR ``uint8`` of shape ``(size, size, 3)``.
+"""
+
+import math
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmpretrain.registry import TRANSFORMS
+from PIL import Image
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.images import decode, load_image, open_image
+
+Box = tuple[float, float, float, float]
+_LOG_ASPECT = math.log(4 / 3)
+
+
+@TRANSFORMS.register_module()
+class LoadImage(BaseTransform):
+    """Scale the short side to ``size / crop_ratio`` and keep the central square.
+
+    Args:
+        size: The side of the result, in pixels.
+        crop_ratio: The share of the short side that is kept.
+    """
+
+    deterministic = True
+
+    def __init__(self, size: int, crop_ratio: float = 1.0) -> None:
+        if size < 1 or not 0 < crop_ratio <= 1:
+            raise UserError("LoadImage needs a positive size and a crop_ratio in (0, 1].")
+        self.size = size
+        self.crop_ratio = crop_ratio
+
+    def transform(self, results: dict) -> dict:
+        if path := results.get("img_path"):
+            image = load_image(path, min_size=math.ceil(self.size / self.crop_ratio))
+        elif self._fits(results["img"]):
+            return _store(results, results["img"])
+        else:
+            image = _from_bgr(results["img"])
+        side = min(image.size) * self.crop_ratio
+        left, top = (image.width - side) / 2, (image.height - side) / 2
+        box = (left, top, left + side, top + side)
+        return _store(results, _cut(image, box, self.size, Image.Resampling.BICUBIC))
+
+    def _fits(self, pixels: np.ndarray) -> bool:
+        square = pixels.shape == (self.size, self.size, 3)
+        return square and pixels.dtype == np.uint8 and self.crop_ratio == 1
+
+    def __repr__(self) -> str:
+        return f"LoadImage(size={self.size}, crop_ratio={self.crop_ratio})"
+
+
+@TRANSFORMS.register_module()
+class LoadRandomCrop(BaseTransform):
+    """A random resized crop that decodes a JPEG no larger than the crop needs.
+
+    Args:
+        size: The side of the result, in pixels.
+        scale: The least and the greatest share of the image's area that the crop covers.
+    """
+
+    def __init__(self, size: int, scale: tuple[float, float] = (0.08, 1.0)) -> None:
+        if size < 1 or len(scale) != 2 or not 0 < scale[0] <= scale[1] <= 1:
+            raise UserError("LoadRandomCrop needs a positive size and a scale range within (0, 1].")
+        self.size = size
+        self.scale = scale
+
+    def transform(self, results: dict) -> dict:
+        if path := results.get("img_path"):
+            image, (width, height) = self._decode_for_crop(path)
+        else:
+            image = _from_bgr(results["img"])
+            width, height = random_extent(image.width / image.height, self.scale)
+        left, top = np.random.random(2) * (1 - width, 1 - height)
+        box = (
+            left * image.width,
+            top * image.height,
+            min(left + width, 1) * image.width,
+            min(top + height, 1) * image.height,
+        )
+        return _store(results, _cut(image, box, self.size, Image.Resampling.BILINEAR))
+
+    def _decode_for_crop(self, path: str) -> tuple[Image.Image, tuple[float, float]]:
+        with open_image(path) as header:
+            full_width, full_height = header.size
+            width, height = random_extent(full_width / full_height, self.scale)
+            crop_side = min(width * full_width, height * full_height)
+            image = decode(header, math.ceil(min(header.size) * self.size / crop_side))
+        turned = (image.width > image.height) != (full_width > full_height)  # By its EXIF tag.
+        return image, ((height, width) if turned else (width, height))
+
+    def __repr__(self) -> str:
+        return f"LoadRandomCrop(size={self.size}, scale={self.scale})"
+
+
+def random_extent(aspect: float, scale: tuple[float, float]) -> tuple[float, float]:
+    """Draw the shape of a crop whose sides are within 3:4 and 4:3 of each other.
+
+    Args:
+        aspect: The image's width over its height.
+        scale: The range of the share of the image's area that the crop covers.
+
+    Returns:
+        The crop's width and height as shares of the image's. If ten draws do not fit into the
+        image, the largest crop that does.
+    """
+    for _ in range(10):
+        area = np.random.uniform(*scale)
+        stretch = math.exp(np.random.uniform(-_LOG_ASPECT, _LOG_ASPECT)) / aspect
+        width, height = math.sqrt(area * stretch), math.sqrt(area / stretch)
+        if width <= 1 and height <= 1:
+            return width, height
+    return min(1, 4 / 3 / aspect), min(1, 4 / 3 * aspect)
+
+
+def _from_bgr(pixels: np.ndarray) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] in (3, 4):
+        pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return load_image(pixels)
+
+
+def _cut(image: Image.Image, box: Box, size: int, resample: Image.Resampling) -> np.ndarray:
+    return cv2.cvtColor(np.asarray(image.resize((size, size), resample, box)), cv2.COLOR_RGB2BGR)
+
+
+def _store(results: dict, pixels: np.ndarray) -> dict:
+    results["img"] = pixels
+    results["img_shape"] = pixels.shape[:2]
+    return results
