@@ -52,7 +52,9 @@ class Preference:
         if top <= bottom * _SAME_RATIO:
             groups = "treat frequent and rare classes alike"
         else:
-            favoured = [g for g, v in zip(GROUPS, self.vector, strict=True) if v * _SAME_RATIO > top]
+            favoured = [
+                g for g, v in zip(GROUPS, self.vector, strict=True) if v * _SAME_RATIO > top
+            ]
             groups = f"favour the {' and '.join(favoured)} classes"
         head, medium, tail = self.vector
         parts = [f"{groups} (head {head:.2f}, medium {medium:.2f}, tail {tail:.2f})"]

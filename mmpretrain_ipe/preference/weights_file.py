@@ -1,0 +1,115 @@
+"""A table of expected counts, or of weights, by class."""
+
+import math
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from statistics import geometric_mean
+
+from mmpretrain_ipe.errors import PreferenceError, UserError
+from mmpretrain_ipe.tables import Row, read_rows
+
+_WEIGHT_WORDS = {"weight", "weights", "factor", "cost", "importance", "priority"}
+_COUNT_WORDS = {"count", "counts", "expected", "frequency", "share", "prior", "images", "n"}
+# A zero becomes this share of the smallest other value, since a logit must stay finite.
+_ZERO = 0.01
+_GROUPED = re.compile(r"\d{1,3}(?:[ ,.'\u00a0\u202f]\d{3})+")
+
+
+def read_class_weights(path: Path, classes: Sequence[str]) -> dict[str, float]:
+    """Read ``class,count`` or ``class,weight`` rows into a factor for each class.
+
+    Counts must cover every class, and are scaled so that a typical class has factor 1. Weights may
+    cover some, and the others keep 1. The header tells which they are.
+    """
+    try:
+        rows = read_rows(path)
+    except UserError as error:
+        raise PreferenceError(str(error)) from error
+    names = {_key(name): name for name in classes} | {name: name for name in classes}
+    header, body, name_column, value_column = _layout(path, rows, names)
+    words = set(_key(header.cell(value_column)).split()) if header else set()
+    weights = bool(words & _WEIGHT_WORDS)
+    counts = bool(words & _COUNT_WORDS) and not weights
+    values: dict[str, float] = {}
+    for row in body:
+        where, cell = f"{path}, line {row.line}", row.cell(name_column)
+        name = names.get(cell) or names.get(_key(cell))
+        if name is None and _key(cell) in ("total", "sum"):
+            continue
+        if name is None:
+            closest = get_close_matches(cell, classes, n=1, cutoff=0)[0]
+            raise PreferenceError(f"{where}: the model has no class {cell!r}. Closest: {closest}.")
+        if name in values:
+            raise PreferenceError(f"{where}: {name} is listed twice. Keep one row.")
+        values[name] = _number(row.cell(value_column), counts, where)
+    if not weights and (missing := [name for name in classes if name not in values]):
+        raise PreferenceError(
+            f"{path} has no row for {missing[0]} ({len(missing)} missing). Give an expected count "
+            "for every class, or head the columns class,weight to leave the others as they are."
+        )
+    positive = [value for value in values.values() if value] + [1.0] * (len(classes) > len(values))
+    if not positive:
+        raise PreferenceError(f"every value in {path} is zero. Give some class a value above 0.")
+    typical, least = 1 if weights else geometric_mean(positive), _ZERO * min(positive)
+    return {name: (value or least) / typical for name, value in values.items()}
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\W_]+", " ", text).strip().casefold()
+
+
+def _layout(
+    path: Path, rows: list[Row], names: dict[str, str]
+) -> tuple[Row | None, list[Row], int, int]:
+    """Find the header, the rows below it, and the columns of names and of values."""
+    rows = [row for row in rows if not row.cells[0].startswith("#") or row.cells[0] in names]
+    start = next(
+        (i for i, r in enumerate(rows) if sum(map(bool, r.cells)) > 1 and _has_value(r)), -1
+    )
+    body = rows[start:] if start >= 0 else []
+    columns = range(max((len(row.cells) for row in body), default=0))
+    known = [len({names.get(_key(row.cell(c))) for row in body} - {None}) for c in columns]
+    if not any(known):
+        raise PreferenceError(
+            f"{path} names none of the model's classes. Write class,count or class,weight rows."
+        )
+    name_column, header = known.index(max(known)), rows[start - 1] if start else None
+    if header and _key(header.cell(name_column)) in names:
+        raise PreferenceError(f"{path}, line {header.line}: the value is not a number. Correct it.")
+    others = [c for c in columns if c != name_column and _is_number(body[0].cell(c))]
+    if len(others) > 1 and header:
+        titles = _WEIGHT_WORDS | _COUNT_WORDS
+        others = [c for c in others if titles & set(_key(header.cell(c)).split())]
+    if len(others) != 1 or (header and len(header.cells) > 1 and len(columns) > len(header.cells)):
+        raise PreferenceError(
+            f"it is unclear which column of {path} has the values. Keep one: count or weight."
+        )
+    return header, body, name_column, others[0]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d.,'\s]*\d[\d.,'\s]*(?:[eE][-+]?\d+)?%?", cell))
+
+
+def _has_value(row: Row) -> bool:
+    return any(map(_is_number, row.cells))
+
+
+def _number(cell: str, counts: bool, where: str) -> float:
+    text = cell.removesuffix("%").strip()
+    if _GROUPED.fullmatch(text) and not text.startswith("0"):
+        if counts and "." not in text:
+            text = re.sub(r"\D", "", text)
+        elif counts or "." not in text:
+            raise PreferenceError(
+                f"{where}: {cell} could be thousands or a decimal. Write it like 1234 or 1.2340."
+            )
+    try:
+        value = float(text.replace(",", ".")) / (100 if cell.endswith("%") else 1)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise PreferenceError(f"{where}: {cell!r} is not a number of 0 or more. Correct it.")
+    return value
