@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from mmengine.registry import Registry
 
-SOURCES = Registry("data source")
+SOURCES = Registry("data source", scope="mmpretrain")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Sources of images, long-tailed subsets, loaders and transforms."""

@@ -1,0 +1,42 @@
+"""The one form in which images reach a model, whether cached or streamed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmpretrain_ipe.errors import UserError
+
+#: ``inputs`` (N, 3, H, W) as the pipeline left them, ``labels`` (N,), ``index`` (N,), and cues.
+Batch = dict[str, Tensor]
+CUE_PREFIX = "cue_"
+
+
+def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
+    """Stack pipeline results, either our plain ones or those of MMPretrain's ``PackInputs``."""
+    rows = [_unpack(sample) if "data_samples" in sample else sample for sample in samples]
+    if len({row["img"].shape for row in rows}) > 1:
+        raise UserError(
+            "the pipeline gives images of different sizes. Resize them, for example with "
+            "dict(type='LoadImage', size=224)."
+        )
+    batch = {
+        "inputs": _stack([row["img"] for row in rows]).permute(0, 3, 1, 2),
+        "labels": torch.tensor([int(row["gt_label"]) for row in rows]),
+        "index": torch.tensor([row["sample_idx"] for row in rows]),
+    }
+    for cue in rows[0].get("cues", ()):
+        batch[CUE_PREFIX + cue] = _stack([row["cues"][cue] for row in rows])
+    return batch
+
+
+def _stack(arrays: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(arrays))
+
+
+def _unpack(packed: Mapping[str, Any]) -> dict[str, Any]:
+    sample = packed["data_samples"]
+    image = packed["inputs"].permute(1, 2, 0).numpy()
+    return {"img": image, "gt_label": sample.gt_label, "sample_idx": sample.sample_idx}

@@ -1,0 +1,72 @@
+"""One split of a data source, behind an MMPretrain pipeline."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mmengine.dataset import Compose
+from mmengine.dist import barrier, is_main_process
+from mmpretrain.registry import DATASETS, TRANSFORMS
+from torch.utils.data import Dataset
+
+from mmpretrain_ipe.datasets.sources import Split
+
+#: MMPretrain's transforms that give the same result every time. Ours say so themselves.
+DETERMINISTIC = ("LoadImageFromFile", "Resize", "ResizeEdge", "CenterCrop", "PackInputs")
+
+
+def is_deterministic(transform: object) -> bool:
+    """Whether a transform, or its class, may run once and have its result kept."""
+    name = getattr(transform, "__name__", type(transform).__name__)
+    return getattr(transform, "deterministic", name in DETERMINISTIC)
+
+
+def build_pipeline(steps: Sequence[Mapping[str, Any]]) -> Compose:
+    """Build the transforms, without ``PackInputs``: batches need no ``DataSample`` objects."""
+    return Compose([TRANSFORMS.build(dict(s)) for s in steps if s["type"] != "PackInputs"])
+
+
+@DATASETS.register_module()
+class LongTailDataset(Dataset[dict[str, Any]]):
+    """The images of one split. A config names the split, and ``IPERunner`` reads it from
+    ``data_source``.
+
+    Args:
+        split: The images and labels.
+        classes: The class names.
+        pipeline: Transforms for one image. One with a ``prepare`` method sees all images first.
+    """
+
+    def __init__(
+        self, split: Split, classes: Sequence[str], pipeline: Sequence[Mapping[str, Any]]
+    ) -> None:
+        self.split = split
+        self.metainfo = {"classes": tuple(classes)}
+        self.pipeline = build_pipeline(pipeline)
+
+    def prepare(self) -> None:
+        """Let transforms build their cues: the first process computes, the rest read its cache."""
+        for turn in (True, False):
+            if is_main_process() == turn:
+                for transform in self.pipeline.transforms:
+                    if hasattr(transform, "prepare"):
+                        transform.prepare(
+                            self.split.images, self.split.labels, self.metainfo["classes"]
+                        )
+            barrier()
+
+    def get_gt_labels(self) -> np.ndarray:
+        """All labels, shape ``(N,)``."""
+        return self.split.labels
+
+    def __len__(self) -> int:
+        return len(self.split)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self.pipeline(self.get_data_info(index))
+
+    def get_data_info(self, index: int) -> dict[str, Any]:
+        """A sample as it enters the pipeline."""
+        image = self.split.images[index]
+        source = {"img": image[..., ::-1]} if isinstance(image, np.ndarray) else {"img_path": image}
+        return {**source, "gt_label": int(self.split.labels[index]), "sample_idx": index}

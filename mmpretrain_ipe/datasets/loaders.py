@@ -1,0 +1,165 @@
+"""Two ways to batches: cached on the device when a set fits, streamed by workers when not."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from mmpretrain.registry import DATA_SAMPLERS
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from mmpretrain_ipe.datasets.batch import Batch, collate
+from mmpretrain_ipe.datasets.dataset import is_deterministic
+from mmpretrain_ipe.errors import UserError
+
+CACHE_BYTES = 2 * 2**30
+_FILL_BATCH = 64
+
+
+class _Reporting(Dataset[Any]):
+    """Hands a user's error over as a value: raised in a worker, it would gain a traceback."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, indices: Any) -> Batch | str:
+        try:
+            return collate([self.dataset[index] for index in indices])
+        except UserError as error:
+            return str(error)
+
+
+class StreamingLoader:
+    """Runs the pipeline on every pass, in worker processes.
+
+    Workers start anew each pass and take their seeds from torch's generator, so that a resumed
+    epoch draws the same augmentations as an unbroken one.
+    """
+
+    def __init__(
+        self, dataset: Any, sampler: Any, batch_size: int, drop_last: bool, workers: int, pin: bool
+    ) -> None:
+        self.dataset, self.sampler = dataset, sampler
+        self.batch_size = max(1, min(batch_size, len(sampler)))
+        self.drop_last = drop_last
+        self.workers = min(workers, os.cpu_count() or 1)
+        self.pin = pin and torch.cuda.is_available()
+
+    def __len__(self) -> int:
+        full, rest = divmod(len(self.sampler), self.batch_size)
+        return full + bool(rest and not self.drop_last)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.read([part.tolist() for part in self.order("cpu")])
+
+    def order(self, device: torch.device | str) -> tuple[Tensor, ...]:
+        """The indices of each batch of the next pass."""
+        indices = torch.tensor(list(self.sampler), dtype=torch.long, device=device)
+        return indices.split(self.batch_size)[: len(self)]
+
+    def read(self, batches: list[list[int]], seeded: bool = True) -> Iterator[Batch]:
+        """Run the pipeline for lists of indices; unless ``seeded``, torch's generator is spared."""
+        loader = DataLoader(
+            _Reporting(self.dataset),
+            sampler=batches,
+            batch_size=None,
+            num_workers=self.workers if len(batches) > 4 * self.workers else 0,
+            pin_memory=self.pin,
+            generator=None if seeded else torch.Generator(),
+        )
+        for batch in loader:
+            if isinstance(batch, str):
+                raise UserError(batch)
+            yield batch
+
+
+class CachedLoader:
+    """Runs a deterministic pipeline once, and from then on indexes tensors on the device.
+
+    Args:
+        stream: The loader whose batches to keep.
+        device: Where to keep them.
+        encode: Applied to the images before they are kept, such as a frozen backbone.
+    """
+
+    def __init__(
+        self,
+        stream: StreamingLoader,
+        device: torch.device,
+        encode: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        self.stream, self.device, self.encode = stream, device, encode
+        self.dataset, self.sampler = stream.dataset, stream.sampler
+        self.batch_size = stream.batch_size
+        self._cache: Batch = {}
+
+    def __len__(self) -> int:
+        return len(self.stream)
+
+    def __iter__(self) -> Iterator[Batch]:
+        self.fill()
+        for indices in self.stream.order(self.device):
+            yield {key: values[indices] for key, values in self._cache.items()}
+
+    def fill(self) -> None:
+        """Read every image, unless that has been done."""
+        if self._cache:
+            return
+        size, cache = len(self.dataset), {}
+        parts = [part.tolist() for part in torch.arange(size).split(_FILL_BATCH)]
+        with tqdm(total=size, desc="Reading images", unit="image", delay=3) as progress:
+            for part, batch in zip(parts, self.stream.read(parts, seeded=False), strict=True):
+                if self.encode is not None:
+                    batch["inputs"] = self.encode(batch["inputs"])
+                for key, values in batch.items():
+                    if key not in cache:
+                        cache[key] = values.new_empty(size, *values.shape[1:], device=self.device)
+                    cache[key][part[0] : part[-1] + 1] = values
+                progress.update(len(part))
+        self._cache = cache
+
+
+Loader = StreamingLoader | CachedLoader
+
+
+def build_loader(
+    dataset: Any,
+    config: Mapping[str, Any],
+    seed: int | None,
+    device: torch.device,
+    training: bool,
+    encode: Callable[[Tensor], Tensor] | None = None,
+) -> Loader:
+    """Choose and build the loader for one of a config's ``*_dataloader`` entries.
+
+    Training drops the last, smaller batch, so that every step has the same shapes.
+    """
+    known = {"dataset", "sampler", "batch_size", "num_workers", "pin_memory", "cache", "drop_last"}
+    # MMPretrain's scripts add the last two to every loader; they have no bearing on ours.
+    if unknown := config.keys() - known - {"persistent_workers", "collate_fn"}:
+        raise UserError(
+            f"a dataloader has no option {min(unknown)}. Use {', '.join(sorted(known))}."
+        )
+    sampler = DATA_SAMPLERS.build(
+        config.get("sampler") or dict(type="DefaultSampler", shuffle=training),
+        default_args=dict(dataset=dataset, seed=seed),
+    )
+    stream = StreamingLoader(
+        dataset,
+        sampler,
+        config.get("batch_size", 128),
+        drop_last=training and config.get("drop_last", True),
+        workers=config.get("num_workers", 0),
+        pin=config.get("pin_memory", True),
+    )
+    transforms = getattr(getattr(dataset, "pipeline", None), "transforms", [None])
+    if not (config.get("cache", True) and len(dataset) and all(map(is_deterministic, transforms))):
+        return stream
+    if encode is None and len(dataset) * collate([dataset[0]])["inputs"].nbytes > CACHE_BYTES:
+        return stream
+    return CachedLoader(stream, device, encode)

@@ -1,0 +1,1 @@
+"""Transforms of single images, and of whole batches on the device."""
