@@ -14,3 +14,10 @@ def native_bf16(device: torch.device | str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def device_name() -> str:
+    """The default device in words, for logs and benchmarks."""
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"CPU ({torch.get_num_threads()} threads{', bf16' if native_bf16('cpu') else ''})"

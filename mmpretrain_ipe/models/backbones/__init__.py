@@ -1,0 +1,1 @@
+"""Backbones whose last stages exist once for each expert."""

@@ -1,0 +1,239 @@
+"""The classifier: images to features once, then features to scores under any preference."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from mmpretrain.models.classifiers import ImageClassifier
+from mmpretrain.registry import MODELS
+from mmpretrain.structures import DataSample
+from torch import Tensor, nn
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.hardware import native_bf16
+from mmpretrain_ipe.models.building import with_known
+from mmpretrain_ipe.models.calibration import Calibration
+from mmpretrain_ipe.models.features import last_feature
+from mmpretrain_ipe.models.heads.expert_head import ExpertHead
+from mmpretrain_ipe.models.heads.stock import StockHead
+from mmpretrain_ipe.preference.preference import UNIFORM
+from mmpretrain_ipe.preference.prior import class_positions, class_prior
+
+_PRECISIONS = ("auto", "bf16", "fp32")
+# Images x classes scored at a time, which bounds memory however many there are of each.
+_CHUNK_CELLS = 2**21
+EMBEDDING = "embedding"
+
+
+@dataclass(frozen=True)
+class Steering:
+    """A preference in the terms of one model.
+
+    Attributes:
+        vector: r, shape ``(3,)``.
+        class_bias: Added to the logits, shape ``(C,)``.
+        expert_weights: Shares of the experts' logits, shape ``(E,)``, in place of their mean.
+        explanation: How the preference was read and what it is expected to change, line by line.
+    """
+
+    vector: Tensor
+    class_bias: Tensor = field(default_factory=lambda: torch.zeros(()))
+    expert_weights: Tensor | None = None
+    explanation: tuple[str, ...] = ()
+
+
+BALANCED = Steering(torch.tensor(UNIFORM))
+
+
+@MODELS.register_module()
+class IPEClassifier(ImageClassifier):
+    """An image classifier that knows its classes and can be steered.
+
+    ``IPERunner`` supplies ``classes``, ``class_counts`` and ``input_size`` from the training set.
+
+    Args:
+        backbone: Any of MMPretrain's backbones, or one with experts.
+        head: An ``ExpertHead``, or any of MMPretrain's single-label heads.
+        classes: The class names.
+        class_counts: Training images of each class.
+        input_size: Height and width of an image, used to measure the head's ``in_channels``.
+        neck: Optional; a feature map is pooled without one.
+        cue_losses: A loss for each cue that the pipeline adds: ``vlm``, ``llm``, ``embedding``.
+        frozen: Train the head alone.
+        precision: The backbone's arithmetic in training: ``bf16``, ``fp32``, or ``auto`` for bf16
+            where the device has it natively. The head always uses fp32.
+        predict_precision: The same outside training.
+    """
+
+    class_counts: Tensor
+    positions: Tensor
+
+    def __init__(
+        self,
+        backbone: dict[str, Any],
+        head: dict[str, Any],
+        classes: Sequence[str],
+        class_counts: Sequence[int],
+        input_size: Sequence[int] = (224, 224),
+        neck: dict[str, Any] | None = None,
+        cue_losses: Mapping[str, dict[str, Any] | None] | None = None,
+        frozen: bool = False,
+        precision: str = "auto",
+        predict_precision: str = "fp32",
+        data_preprocessor: dict[str, Any] | None = None,
+        init_cfg: dict[str, Any] | None = None,
+    ) -> None:
+        if unknown := {precision, predict_precision} - set(_PRECISIONS):
+            raise UserError(f"{unknown.pop()} is no precision. Use {', '.join(_PRECISIONS)}.")
+        known: dict[str, Any] = dict(num_classes=len(classes), class_counts=list(class_counts))
+        if getattr(MODELS.get(str(backbone["type"])), "needs_num_classes", False):
+            backbone = {**backbone, "num_classes": len(classes)}
+        preprocessor = with_known(
+            {"type": "BatchPreprocessor", **(data_preprocessor or {})}, **known
+        )
+        super().__init__(
+            backbone, neck, data_preprocessor=MODELS.build(preprocessor), init_cfg=init_cfg
+        )
+        self.classes = tuple(classes)
+        self.input_size = tuple(input_size)
+        self.frozen = frozen
+        self.precision, self.predict_precision = precision, predict_precision
+        self.calibration = Calibration()
+        self.steering = BALANCED
+        self.register_buffer("class_counts", torch.tensor(class_counts), persistent=False)
+        self.register_buffer("positions", class_positions(self.class_counts), persistent=False)
+        if frozen:
+            self.requires_grad_(False)
+        known["in_channels"] = self._measure_width()
+        self.head = MODELS.build(with_known(head, **known))
+        self.cue_losses = nn.ModuleDict(
+            {
+                cue: MODELS.build(with_known(c, **known))
+                for cue, c in (cue_losses or {}).items()
+                if c
+            }
+        )
+        self.to(memory_format=torch.channels_last)
+
+    def _measure_width(self) -> int:
+        self.eval()
+        with torch.no_grad():
+            width = self.features(torch.zeros(1, 3, *self.input_size)).shape[-1]
+        self.train()
+        return width
+
+    def init_weights(self) -> None:
+        """Initialise as MMPretrain does, then start the head from text if the backbone can."""
+        super().init_weights()
+        if hasattr(self.backbone, "class_weights") and isinstance(self.head, ExpertHead):
+            self.head.start_from(self.backbone.class_weights(self.classes))
+
+    def train(self, mode: bool = True) -> "IPEClassifier":
+        """Switch modes. A frozen backbone keeps its statistics and drops nothing."""
+        super().train(mode)
+        if self.frozen:
+            self.backbone.eval()
+        return self
+
+    @property
+    def steerable_head(self) -> ExpertHead | StockHead:
+        """The head, behind an adapter if it is one of MMPretrain's."""
+        if isinstance(self.head, ExpertHead):
+            return self.head
+        return StockHead(self.head, soft_targets=self.data_preprocessor.mixing is not None)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """Map normalised images to ``(N, D)`` or ``(N, E, D)``. Features pass through."""
+        if inputs.ndim < 4:
+            return inputs.float()
+        precision = self.precision if self.training else self.predict_precision
+        bf16 = precision == "bf16" or (precision == "auto" and native_bf16(inputs.device))
+        # Autocast's cache of cast weights would go stale inside a captured graph.
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16, cache_enabled=False):
+            outputs = self.extract_feat(inputs.contiguous(memory_format=torch.channels_last))
+        return last_feature(outputs)
+
+    @torch.no_grad()
+    def encode(self, pixels: Tensor, flip: bool = False) -> Tensor:
+        """Features of a pipeline's images ``(N, 3, H, W)``, with ``flip`` averaged over mirrors."""
+        was_training = self.training
+        self.eval()
+        images = self.data_preprocessor.images(pixels)
+        features = self.features(images)
+        if flip:
+            features = (features + self.features(images.flip(-1))) / 2
+        self.train(was_training)
+        return features
+
+    def loss(self, inputs: Tensor, data_samples: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The head's losses and one for each cue, against the preprocessor's targets."""
+        features = self.features(inputs)
+        losses, balanced = self.steerable_head.losses(features, data_samples["label"])
+        # MMEngine logs the sum as "loss", which would hide a part of the same name.
+        losses = {"loss_cls" if name == "loss" else name: value for name, value in losses.items()}
+        for cue, loss in self.cue_losses.items():
+            if cue not in data_samples:
+                raise UserError(
+                    f"the model has a loss for the {cue} cue, but the training pipeline does not "
+                    "add that cue. Add ExpandLabelsVLM or ExpandLabelsLLM to it."
+                )
+            target = data_samples[cue]
+            if cue == EMBEDDING:
+                losses[f"loss_{cue}"] = loss(features, target)
+            else:
+                losses[f"loss_{cue}"] = loss(
+                    balanced.flatten(0, 1), target.repeat(len(balanced), 1)
+                )
+        return losses
+
+    def scorer(self, features: Tensor) -> Callable[[Steering], Tensor]:
+        """Return steering -> calibrated logits ``(N, C)``, sharing the work between calls."""
+        head, device = self.steerable_head, self.positions.device
+        experts = head.experts(features.to(device).float())
+
+        def logits(steering: Steering) -> Tensor:
+            vector = steering.vector.to(device)
+            prior = class_prior(vector, self.positions)
+            bias = head.prior_weight * prior + steering.class_bias.to(device)
+            each, weights = experts(vector), steering.expert_weights
+            joint = each.mean(0) if weights is None else torch.tensordot(weights.to(each), each, 1)
+            return joint / self.calibration.temperature + bias
+
+        return logits
+
+    def chunks(self, features: Tensor) -> Iterator[Tensor]:
+        """Cut features into pieces whose logits fit in memory."""
+        return iter(features.split(max(1, _CHUNK_CELLS // len(self.classes))))
+
+    @torch.no_grad()
+    def logits(self, features: Tensor, steering: Steering = BALANCED) -> Tensor:
+        """Calibrated logits ``(N, C)`` on the CPU."""
+        return torch.cat([self.scorer(chunk)(steering).cpu() for chunk in self.chunks(features)])
+
+    @torch.no_grad()
+    def labels(self, features: Tensor, steerings: Sequence[Steering]) -> Tensor:
+        """The label predicted under each steering, shape ``(len(steerings), N)``, on the CPU."""
+        parts = []
+        for chunk in self.chunks(features):
+            logits = self.scorer(chunk)
+            parts.append(torch.stack([logits(steering).argmax(1) for steering in steerings]).cpu())
+        return torch.cat(parts, dim=1)
+
+    def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
+        """As in MMPretrain, with ``tensor`` and ``predict`` under the active steering."""
+        if mode == "tensor":
+            return self.scorer(self.features(inputs))(self.steering)
+        return super().forward(inputs, data_samples, mode)
+
+    def predict(
+        self, inputs: Tensor, data_samples: list[DataSample] | None = None
+    ) -> list[DataSample]:
+        """Scores and labels for normalised images or features, under the active steering."""
+        scores = self(inputs).softmax(1).cpu()
+        samples = data_samples or [DataSample() for _ in scores]
+        for sample, score, label in zip(
+            samples, scores, scores.argmax(1, keepdim=True), strict=True
+        ):
+            sample.pred_score, sample.pred_label = score, label
+        return samples
