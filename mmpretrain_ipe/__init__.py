@@ -1,1 +1,37 @@
-"""Long-tailed image classification that a sentence can steer, as a plugin for MMPretrain."""
+"""Long-tailed image classification that a sentence can steer, as a plugin for MMPretrain.
+
+Importing the package makes its components known to MMPretrain's registries, yet imports neither
+torch nor MMPretrain until something needs them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mmpretrain_ipe._compat import plug_in
+from mmpretrain_ipe.errors import PreferenceError, UserError
+from mmpretrain_ipe.preference.preference import Preference
+from mmpretrain_ipe.preference.reading import read_preference
+
+if TYPE_CHECKING:
+    from mmpretrain_ipe.apis.inferencer import IPEInferencer
+    from mmpretrain_ipe.apis.training import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "IPEInferencer",
+    "Preference",
+    "PreferenceError",
+    "UserError",
+    "read_preference",
+    "train",
+]
+_ON_DEMAND = {"IPEInferencer": "apis.inferencer", "train": "apis.training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+
+
+plug_in("mmpretrain_ipe.components")

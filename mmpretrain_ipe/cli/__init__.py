@@ -5,6 +5,7 @@ so that ``--help`` answers at once.
 """
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -21,9 +22,11 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     command = import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(prog=prog, description=command.__doc__)
     command.add_arguments(parser)
+    # On a full disk, each line that the log cannot take would print a traceback.
+    logging.raiseExceptions = False
     try:
         command.run(parser.parse_args(argv))
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:

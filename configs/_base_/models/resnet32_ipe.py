@@ -1,0 +1,5 @@
+model = dict(
+    type="IPEClassifier",
+    backbone=dict(type="ExpertResNetCIFAR", depth=32, num_experts=3),
+    head=dict(type="HyperExpertHead"),
+)

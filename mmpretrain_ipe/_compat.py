@@ -1,0 +1,86 @@
+"""Workarounds for the OpenMMLab stack, each with its cause."""
+
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from mmpretrain_ipe.errors import UserError
+
+
+def plug_in(components: str) -> None:
+    """Adjust MMEngine and MMPretrain as soon as they are imported, by us or by anyone.
+
+    Args:
+        components: The module whose import registers our components.
+    """
+    register_post_import_hook(_find_packages_without_pkg_resources, "mmengine")
+    register_post_import_hook(lambda _: _extend_mmpretrain(components), "mmpretrain")
+
+
+def _extend_mmpretrain(components: str) -> None:
+    from mmengine.registry import Registry
+
+    # mmcv-lite warns that it lacks a compiled operator, which no classifier uses.
+    warnings.filterwarnings("ignore", message="Fail to import ``MultiScaleDeformableAttention")
+    # With pycocotools present, mmpretrain.models imports BLIP, which transformers 5 breaks.
+    import_module("mmpretrain.utils.dependency").WITH_MULTIMODAL = False  # type: ignore[attr-defined]
+    # A registry imports its locations at the first look-up, but has no public way to add one.
+    for registry in vars(import_module("mmpretrain.registry")).values():
+        if (
+            isinstance(registry, Registry)
+            and registry.scope == "mmpretrain"
+            and registry._locations
+        ):
+            registry._locations = [*registry._locations, components]
+            registry._imported = False
+    runners = import_module("mmpretrain.registry").RUNNERS
+    runners._locations, runners._imported = [components], False
+    _allow_upstream_checkpoints()
+
+
+def _find_packages_without_pkg_resources(_: ModuleType) -> None:
+    # Bases such as "mmpretrain::..." are found through pkg_resources, which setuptools has dropped.
+    def installed_path(package: str) -> str:
+        spec = find_spec(package)
+        if spec is None or spec.origin is None:
+            raise UserError(f"a config inherits from {package}, which is not installed.")
+        return str(Path(spec.origin).parent)
+
+    config: Any = import_module("mmengine.config.config")
+    config.get_installed_path = installed_path
+    config.is_installed = lambda package: find_spec(package) is not None
+
+
+def _allow_upstream_checkpoints() -> None:
+    # MMEngine pickles its log history into checkpoints, which torch's safe loader rejects.
+    import numpy as np
+    import torch
+    from mmengine.logging import HistoryBuffer
+
+    def history_statistic(owner: object, name: str) -> Callable[..., Any]:
+        if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
+            raise TypeError(f"a checkpoint may not look up {name}")
+        return getattr(HistoryBuffer, name)
+
+    rebuild_array, rebuild_scalar = np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+    dtypes = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
+    allowed: list[Any] = [HistoryBuffer, np.ndarray, np.dtype, rebuild_array, rebuild_scalar]
+    torch.serialization.add_safe_globals(
+        [*allowed, *dtypes, (history_statistic, "builtins.getattr")]
+    )
+
+
+def join_cpu_group(launcher: str) -> None:
+    """Start the process group on CPUs, where MMEngine would fail in ``cuda.set_device``."""
+    import torch.distributed as dist
+
+    if launcher != "pytorch":
+        raise UserError(f"the {launcher} launcher needs GPUs. On CPUs, use tools/dist_train.sh.")
+    if not dist.is_initialized():
+        dist.init_process_group("gloo")

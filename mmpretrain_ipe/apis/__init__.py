@@ -1,0 +1,1 @@
+"""The Python interface: training, prediction and export."""

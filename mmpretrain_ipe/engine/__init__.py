@@ -1,0 +1,1 @@
+"""The runner, its loops, hooks and optimizers, and checkpoints."""

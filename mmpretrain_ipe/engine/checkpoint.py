@@ -1,0 +1,120 @@
+"""The format of ``model.pth`` and of the checkpoints saved on the way to it."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.models.calibration import Calibration
+from mmpretrain_ipe.models.classifier import IPEClassifier
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.pth"
+Checkpoint = dict[str, Any]
+_CALIBRATION = tuple(field.name for field in fields(Calibration))
+_REQUIRED = ("config", "classes", "class_counts", "input_size", "state_dict", "seen", *_CALIBRATION)
+
+
+def plain(value: Any) -> Any:
+    """Reduce a value to what ``weights_only=True`` can load, with tensors on the CPU."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(plain(item) for item in value)
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    return getattr(value, "__name__", str(value))
+
+
+def pack(model: IPEClassifier, config: Mapping[str, Any], seen: np.ndarray) -> Checkpoint:
+    """Everything needed to use the model.
+
+    Args:
+        seen: Fingerprints of the images that were trained or calibrated on.
+    """
+    return {
+        "format_version": FORMAT_VERSION,
+        "config": config,
+        "classes": list(model.classes),
+        "class_counts": model.class_counts.tolist(),
+        "input_size": model.input_size,
+        "state_dict": model.state_dict(),
+        "seen": torch.from_numpy(seen.astype(np.uint64).view(np.int64)),
+        **vars(model.calibration),
+    }
+
+
+def seen_images(checkpoint: Checkpoint) -> np.ndarray:
+    """The fingerprints that :func:`pack` stored."""
+    return checkpoint["seen"].numpy().view(np.uint64)
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
+    """Save atomically: a crash or a full disk leaves the previous file whole."""
+    # Writing to a file itself, torch reports a full disk as an opaque RuntimeError.
+    buffer = io.BytesIO()
+    torch.save(plain(checkpoint), buffer)
+    with replacing(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    """Load one of our checkpoints as plain data, running nothing from it."""
+    if not Path(path).is_file():
+        raise UserError(
+            f"there is no checkpoint at {path}. Training leaves {MODEL_FILE}; give that."
+        )
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged archive or pickle can fail in nearly any way.
+        raise UserError(
+            f"{path} is cut off, damaged, or holds more than plain data. Copy it again or use "
+            "another checkpoint."
+        ) from error
+    version = checkpoint.get("format_version") if isinstance(checkpoint, dict) else None
+    if not isinstance(version, int):
+        raise UserError(
+            f"{path} was not saved by mmpretrain_ipe. To start from other weights, name them in "
+            "model.backbone.init_cfg."
+        )
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, newer than this release reads "
+            f"({FORMAT_VERSION}). Upgrade mmpretrain_ipe."
+        )
+    if missing := [key for key in _REQUIRED if key not in checkpoint]:
+        raise UserError(f"{path} is damaged: it has no {missing[0]}. Use another checkpoint.")
+    return checkpoint
+
+
+def restore(model: IPEClassifier, checkpoint: Checkpoint, path: str | Path) -> None:
+    """Load weights and calibration, refusing any difference from the model."""
+    if tuple(checkpoint["classes"]) != model.classes:
+        odd = sorted(set(checkpoint["classes"]) ^ set(model.classes))
+        raise UserError(
+            f"{path} was trained on other classes than this data has "
+            f"({f'{odd[0]} is in only one of them' if odd else 'their order differs'}). "
+            "Use the data that it was trained on, or train anew."
+        )
+    wanted, stored = model.state_dict(), checkpoint["state_dict"]
+    shapes = {name: getattr(value, "shape", None) for name, value in stored.items()}
+    differing = sorted(wanted.keys() ^ stored.keys()) or [
+        name for name, value in wanted.items() if value.shape != shapes[name]
+    ]
+    if differing:
+        raise UserError(
+            f"{path} does not fit the config's model: {len(differing)} weights differ, such as "
+            f"{differing[0]}. Use the config that it was trained with."
+        )
+    model.load_state_dict(stored)
+    model.calibration = Calibration(**{name: checkpoint[name] for name in _CALIBRATION})

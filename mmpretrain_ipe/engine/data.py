@@ -1,0 +1,86 @@
+"""The datasets of one run, from its ``data_source`` or from MMPretrain's own dataset types."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from mmengine.logging import print_log
+from mmpretrain.registry import DATASETS
+
+from mmpretrain_ipe.datasets.batch import collate
+from mmpretrain_ipe.datasets.dataset import LongTailDataset
+from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
+from mmpretrain_ipe.engine.assembly import config_errors
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.preference.groups import shot_groups
+
+_SPLITS = ("train", "val", "test")
+
+
+class RunData:
+    """Reads the data source once, and only as much of it as the run needs.
+
+    Attributes:
+        trained_on: A checkpoint's classes and fingerprints. While these are set, the test split is
+            read on its own, without the training images.
+    """
+
+    def __init__(self, source: Mapping[str, Any] | None) -> None:
+        self._config = source
+        self.trained_on: tuple[Sequence[str], np.ndarray] | None = None
+
+    @cached_property
+    def _source(self) -> Any:
+        if not self._config:
+            raise UserError(
+                "the config has no data_source. Add one, or inherit a dataset's config."
+            )
+        with config_errors("data_source"):
+            return SOURCES.build(dict(self._config))
+
+    @cached_property
+    def _splits(self) -> Splits:
+        splits = self._source.load()
+        _log(splits.notes)
+        return splits
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Fingerprints of the images that are trained or calibrated on."""
+        return self._splits.seen if "_splits" in vars(self) else np.zeros(0, np.uint64)
+
+    def dataset(self, config: Mapping[str, Any]) -> Any:
+        """Build the ``dataset`` of one of the config's loaders."""
+        if config.get("type") != LongTailDataset.__name__:
+            with config_errors("dataset"):
+                return DATASETS.build(config)
+        split, classes = self._split(config.get("split"))
+        with config_errors("dataset"):
+            dataset = DATASETS.build({**config, "split": split, "classes": classes})
+        dataset.prepare()
+        return dataset
+
+    def _split(self, name: Any) -> tuple[Split, Sequence[str]]:
+        if name not in _SPLITS:
+            raise UserError(f"a dataset's split is {name}. Use {', '.join(_SPLITS)}.")
+        if name != "test" or self.trained_on is None:
+            return getattr(self._splits, name), self._splits.classes
+        split, notes = self._source.load_test(*self.trained_on)
+        _log(notes)
+        return split, self.trained_on[0]
+
+
+def training_facts(dataset: Any) -> dict[str, Any]:
+    """Read the class names, their counts and the input size from the training set."""
+    labels = np.asarray(dataset.get_gt_labels())
+    classes = dataset.metainfo.get("classes") or range(labels.max() + 1)
+    counts = np.bincount(labels, minlength=len(classes)).tolist()
+    _log([f"Training classes by count - {shot_groups(counts).describe()}"])
+    size = tuple(collate([dataset[0]])["inputs"].shape[2:])
+    return dict(classes=[str(name) for name in classes], class_counts=counts, input_size=size)
+
+
+def _log(lines: Sequence[str]) -> None:
+    for line in lines:
+        print_log(line, logger="current")

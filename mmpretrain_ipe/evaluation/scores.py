@@ -1,0 +1,46 @@
+"""The figures of ``metrics.json``, in percent."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mmpretrain_ipe.preference.groups import class_recall, shot_groups
+from mmpretrain_ipe.preference.scenarios import Scenario
+from mmpretrain_ipe.preference.shares import scenario_accuracy
+
+
+def calibration_error(confidence: Tensor, correct: Tensor, bins: int = 15) -> float:
+    """The gap between confidence and accuracy, over equal-width bins weighted by their size."""
+    index = ((confidence * bins).ceil().long() - 1).clamp(0, bins - 1)
+    gaps = torch.zeros(bins).index_add_(0, index, confidence.float() - correct.float())
+    return float(gaps.abs().sum() / len(confidence))
+
+
+def summary_scores(predicted: Tensor, labels: Tensor, counts: Tensor) -> dict[str, float]:
+    """Plain, balanced, shot-group and worst-class accuracy of predictions ``(N,)``."""
+    recall = class_recall(predicted, labels, len(counts))
+    scores = {
+        "top1": float((predicted == labels).double().mean()),
+        "balanced": float(recall.nanmean()),
+        **shot_groups(counts).mean_recall(recall),
+        "worst_class": float(recall[~recall.isnan()].min()),
+    }
+    return {name: 100 * value for name, value in scores.items()}
+
+
+def scenario_scores(
+    predicted: Tensor, labels: Tensor, counts: Tensor, scenarios: Sequence[Scenario]
+) -> dict[str, float]:
+    """Accuracy in each scenario and their mean.
+
+    Args:
+        predicted: One set of predictions for all scenarios ``(N,)``, or one for each ``(S, N)``.
+        labels: Shape ``(N,)``.
+        counts: Training images of each class, shape ``(C,)``.
+    """
+    recall = class_recall(predicted, labels, len(counts))
+    accuracy = scenario_accuracy(recall, scenarios, counts, labels.bincount(minlength=len(counts)))
+    accuracy = 100 * (accuracy.diagonal() if accuracy.ndim == 2 else accuracy)
+    names = [scenario.name for scenario in scenarios]
+    return dict(zip(names, accuracy.tolist(), strict=True)) | {"mean": float(accuracy.mean())}
