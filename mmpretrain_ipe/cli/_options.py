@@ -12,6 +12,11 @@ _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     """Add CONFIG, and the options that point it at data and change its entries."""
     parser.add_argument("config", help="a config file, or a shipped name such as ipe/own_data")
+    add_data_arguments(parser)
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add ``--data`` and ``--cfg-options``."""
     parser.add_argument("--data", help="a folder of class folders, or a CSV of paths and labels")
     parser.add_argument(
         "--cfg-options",

@@ -90,7 +90,7 @@ def _check_types(config: Any, path: str | Path) -> None:
         if scope != "mmpretrain" or not known:
             raise UserError(
                 f"{path} names {kind if scope == 'mmpretrain' else scope}, which is not a "
-                "registered component. If it is your own, import its module before opening the model."
+                "registered component. If it is your own, import its module first."
             )
         _check_types(list(config.values()), path)
 

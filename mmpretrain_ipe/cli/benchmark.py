@@ -1,0 +1,58 @@
+"""Time start-up, training beside stock MMPretrain, and steering at 100 and 8,142 classes."""
+
+import argparse
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mmpretrain_ipe.cli._options import add_data_arguments, config_options
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import replacing
+
+_PARTS = ("start-up", "training", "cifar", "inaturalist")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options."""
+    parser.add_argument(
+        "config", nargs="?", default="ipe/resnet32_cifar100lt", help="what to train"
+    )
+    add_data_arguments(parser)
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=_PARTS,
+        default=_PARTS,
+        help="what to time; the last two are steering at those data sets' sizes",
+    )
+    parser.add_argument("--epochs", type=int, default=2, help="epochs to time after the first")
+    parser.add_argument("--no-sentences", action="store_true", help="do without the encoder")
+    parser.add_argument("--out", type=Path, help="also write the figures to this JSON file")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Print each part's figures as it finishes."""
+    if args.epochs < 1:
+        raise UserError(f"--epochs is {args.epochs}. Time at least one.")
+    from mmpretrain_ipe.apis.benchmark.steering import SIZES, time_steering
+    from mmpretrain_ipe.apis.benchmark.suite import isolated, time_start_up
+    from mmpretrain_ipe.apis.benchmark.training import time_epochs
+    from mmpretrain_ipe.apis.configs import load_config
+    from mmpretrain_ipe.hardware import device_name
+
+    print(f"On {device_name()}")
+    results = {}
+    with TemporaryDirectory() as work_dir:
+        config = load_config(args.config, args.data, work_dir, config_options(args))
+        for part in args.parts:
+            if part == "start-up":
+                results[part] = time_start_up()
+            elif part == "training":
+                results[part] = isolated(time_epochs, config, args.epochs)
+            else:
+                results[part] = isolated(time_steering, SIZES[part], not args.no_sentences)
+            lines = (f"  {name:<46}{value:>9.3f}" for name, value in results[part].items())
+            print(part, *lines, sep="\n", flush=True)
+    if args.out:
+        with replacing(args.out) as path:
+            path.write_text(json.dumps({"device": device_name(), **results}, indent=2) + "\n")

@@ -1,0 +1,61 @@
+import pytest
+
+from mmpretrain_ipe import PreferenceError, read_preference
+
+CLASSES = ["wolf", "pickup_truck", "7"]
+
+
+@pytest.mark.parametrize("given", ["1,2,5", " 1 2 5", "(1, 2, 5)", "1:2:5", [0.1, 0.2, 0.5]])
+def test_numbers_are_scaled_to_sum_to_one(given):
+    assert read_preference(given).vector == pytest.approx((0.125, 0.25, 0.625))
+
+
+@pytest.mark.parametrize("given", ["-1,1,1", "0,0,0", "1,2", "1,2,3,4", "nan,1,1", "inf,1,1", 3])
+def test_bad_numbers_are_refused(given):
+    with pytest.raises(PreferenceError, match="three numbers"):
+        read_preference(given)
+
+
+def weights(tmp_path, text):
+    (tmp_path / "mix.csv").write_text(text, encoding="utf-8")
+    return read_preference(str(tmp_path / "mix.csv"), CLASSES).class_weights
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "class,count\nwolf,1000\npickup_truck,100\n7,10\n",
+        "wolf,1000\npickup_truck,100\n7,10",
+        "\ufeffExpected in May\r\n\r\nCount;Class\r\n1 000;Wolf\r\n100;Pickup Truck\r\n10;7\r\n",
+        'id,name,count\n1,wolf,"1,000"\n2,pickup-truck,100\n3,7,10\n,Total,1110\n',
+        "class;share\nwolf;0,5\npickup_truck;0,05\n7;0,005\n",
+    ],
+)
+def test_counts_become_factors_around_one(tmp_path, text):
+    assert weights(tmp_path, text) == pytest.approx({"wolf": 10, "pickup_truck": 1, "7": 0.1})
+
+
+def test_weights_may_name_only_some_classes(tmp_path):
+    assert weights(tmp_path, "class,weight\nwolf,4\n7,0\n") == {"wolf": 4, "7": 0.01}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("class,count\nwolf,4\n", "no row for pickup_truck"),
+        (
+            "class,weight\nwolf,4\npikup,2\n",
+            "line 3: the model has no class 'pikup'. Closest: pickup",
+        ),
+        ("class,weight\nwolf,4\nWolf,2\n", "listed twice"),
+        ("class,weight\nwolf,-4\n", "not a number of 0 or more"),
+        ("class,weight\nwolf,lots\npickup_truck,2\n", "line 2: the value is not a number"),
+        ('class,weight\nwolf,"1,500"\n', "thousands or a decimal"),
+        ("class,weight\nwolf,1,5\n", "which column"),
+        ("wolf,0\npickup_truck,0\n7,0\n", "every value"),
+        ("", "names none of the model's classes"),
+    ],
+)
+def test_an_unclear_table_is_refused(tmp_path, text, cause):
+    with pytest.raises(PreferenceError, match=cause):
+        weights(tmp_path, text)

@@ -1,0 +1,47 @@
+import pickle
+
+import pytest
+import torch
+from mmengine.logging import HistoryBuffer
+from mmengine.runner import CheckpointLoader
+from mmpretrain.registry import MODELS  # noqa: F401
+
+from mmpretrain_ipe import UserError
+from mmpretrain_ipe.apis.configs import load_config
+
+
+def test_importing_the_package_first_registers_everything_even_with_pycocotools(script, tmp_path):
+    (tmp_path / "pycocotools-2.0.dist-info").mkdir()
+    (tmp_path / "pycocotools-2.0.dist-info/METADATA").write_text(
+        "Name: pycocotools\nVersion: 2.0\n"
+    )
+    program = (
+        "import mmpretrain_ipe\n"
+        "from mmpretrain.registry import HOOKS, METRICS, MODELS, TRANSFORMS\n"
+        "assert 'HyperExpertHead' in MODELS and 'ResNet' in MODELS\n"
+        "assert 'ExpandLabelsVLM' in TRANSFORMS and 'ExpandLabelsLLM' in TRANSFORMS\n"
+        "assert 'TextPreferenceHook' in HOOKS and 'ReverseLTEvaluator' in METRICS"
+    )
+    result = script("-c", program, cwd=tmp_path)
+    assert result.returncode == 0 and "MultiScaleDeformable" not in result.stderr, result.stderr
+
+
+def test_a_base_from_a_missing_package_is_named(tmp_path):
+    (tmp_path / "config.py").write_text("_base_ = 'mmrotate::_base_/default_runtime.py'")
+    with pytest.raises(UserError, match="mmrotate"):
+        load_config(tmp_path / "config.py")
+
+
+def test_upstream_checkpoints_load_safely(tmp_path):
+    torch.save({"history": HistoryBuffer([1.0, 3.0], [1, 1])}, tmp_path / "upstream.pth")
+    assert CheckpointLoader.load_checkpoint(str(tmp_path / "upstream.pth"))["history"].mean() == 2
+
+
+def test_the_stand_in_for_getattr_reaches_nothing_else(tmp_path):
+    class Lookup:
+        def __reduce__(self):
+            return getattr, (HistoryBuffer, "__init__")
+
+    torch.save(Lookup(), tmp_path / "odd.pth")
+    with pytest.raises((TypeError, pickle.UnpicklingError)):
+        torch.load(tmp_path / "odd.pth", weights_only=True)
