@@ -42,7 +42,7 @@ class LoadImage(BaseTransform):
         elif self._fits(results["img"]):
             return _store(results, results["img"])
         else:
-            image = _from_bgr(results["img"])
+            image = from_bgr(results["img"])
         side = min(image.size) * self.crop_ratio
         left, top = (image.width - side) / 2, (image.height - side) / 2
         box = (left, top, left + side, top + side)
@@ -75,7 +75,7 @@ class LoadRandomCrop(BaseTransform):
         if path := results.get("img_path"):
             image, (width, height) = self._decode_for_crop(path)
         else:
-            image = _from_bgr(results["img"])
+            image = from_bgr(results["img"])
             width, height = random_extent(image.width / image.height, self.scale)
         left, top = np.random.random(2) * (1 - width, 1 - height)
         box = (
@@ -119,7 +119,8 @@ def random_extent(aspect: float, scale: tuple[float, float]) -> tuple[float, flo
     return min(1, 4 / 3 / aspect), min(1, 4 / 3 * aspect)
 
 
-def _from_bgr(pixels: np.ndarray) -> Image.Image:
+def from_bgr(pixels: np.ndarray) -> Image.Image:
+    """Read an array in OpenCV's channel order as :func:`load_image` reads an RGB one."""
     if pixels.ndim == 3 and pixels.shape[2] in (3, 4):
         pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
     return load_image(pixels)
