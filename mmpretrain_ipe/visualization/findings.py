@@ -1,0 +1,94 @@
+"""What a model predicted for its test images, and the tallies that the report draws from that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from mmpretrain_ipe.preference.anchors import Anchors
+from mmpretrain_ipe.preference.groups import shot_groups
+from mmpretrain_ipe.preference.preference import Vector
+from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.visualization.control import Control
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The labels ``(N,)`` predicted under one preference, and their ``lt/*`` scores in percent."""
+
+    predicted: Tensor
+    scores: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Everything that a report shows.
+
+    Attributes:
+        title: Names the model.
+        classes: The class names.
+        train_counts: Training images of each class, shape ``(C,)``.
+        labels: The test labels, shape ``(N,)``.
+        notes: What the audit noted about the test images.
+        request: The user's preference as typed, or None for the balanced default.
+        explanation: How it was read.
+        vector: Its vector.
+        chosen: Its outcome.
+        by_scenario: The outcome of each standard scenario's canonical vector.
+        control: The sliders.
+        by_stop: The outcome at each of their stops.
+        anchors: The model's anchors, by scenario.
+        sentences: The vector that the model applies for each scenario's sentence.
+    """
+
+    title: str
+    classes: Sequence[str]
+    train_counts: Tensor
+    labels: Tensor
+    notes: Sequence[str]
+    request: str | None
+    explanation: Sequence[str]
+    vector: Vector
+    chosen: Outcome
+    by_scenario: Sequence[Outcome]
+    control: Control
+    by_stop: Sequence[Outcome]
+    anchors: Anchors
+    sentences: Mapping[str, Vector]
+
+    @cached_property
+    def test_counts(self) -> Tensor:
+        """Test images of each class, shape ``(C,)``."""
+        return self.labels.bincount(minlength=len(self.classes))
+
+    @cached_property
+    def order(self) -> Tensor:
+        """The labels from the most frequent class to the rarest, shape ``(C,)``."""
+        return self.train_counts.argsort(descending=True, stable=True)
+
+    @cached_property
+    def groups(self) -> dict[str, Tensor]:
+        """A class mask for each of ``many``, ``medium`` and ``few`` that has a class."""
+        return shot_groups(self.train_counts).masks
+
+    @property
+    def balanced(self) -> Outcome:
+        """The outcome without a preference."""
+        return self.by_scenario[[scenario.slope for scenario in SCENARIOS].index(1)]
+
+
+def confused_pairs(predicted: Tensor, labels: Tensor, limit: int = 10) -> list[list[int]]:
+    """The commonest mistakes, as [true label, predicted label, images]. Shapes are ``(N,)``."""
+    wrong, base = predicted != labels, int(predicted.max()) + 1
+    # A confusion matrix would have C² cells; only the pairs that occur are counted.
+    pairs, counts = (labels[wrong] * base + predicted[wrong]).unique(return_counts=True)
+    top = counts.argsort(descending=True, stable=True)[:limit]
+    return torch.stack([pairs // base, pairs % base, counts], dim=1)[top].tolist()
+
+
+def predicted_mix(predicted: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
+    """Each class's share of the predictions ``(N,)`` if its true share is ``shares``, ``(C,)``."""
+    weights = shares[labels] / labels.bincount()[labels]
+    return predicted.bincount(weights, minlength=len(shares))
