@@ -1,0 +1,120 @@
+"""Labelled sentences for training a reader."""
+
+import re
+from dataclasses import dataclass
+from itertools import dropwhile
+from pathlib import Path
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.tables import Row, read_rows
+
+CORPUS = Path(__file__).with_name("corpus")
+MAX_CHARACTERS = 1000
+SIDES = ("head", "medium", "tail")
+INTENTS = (*SIDES, "balanced", "none", "refuse", "foreign")
+TAGS = ("outside", "up", "down", "neutral")
+LEVELS = (1, 2, 3, 4, 5)
+PLAIN_LEVEL = 3
+MARKED_NAME = re.compile(r"\[([-+=])(?:([1-5]) (?=\S))?([^\[\]]+)\]")
+
+_SIGNS = {"+": "up", "-": "down", "=": "neutral"}
+_LABEL = re.compile(r"(head|medium|tail) ?([1-5])?|balanced|none|refuse", re.IGNORECASE)
+_LABEL_HELP = "head1 to head5, medium1 to medium5, tail1 to tail5, balanced, none or refuse"
+_HEADINGS = {"label": "label", "text": "text", "sentence": "text", "kind": "kind"}
+
+
+@dataclass(frozen=True)
+class Example:
+    """A sentence with its wanted reading.
+
+    Attributes:
+        marked: The sentence, with named classes in brackets: ``never miss [+5 wolves]``.
+        intent: One of ``INTENTS``.
+        level: How strongly one of the ``SIDES`` is favoured, from 1 to 5.
+        kind: The sort of sentence, such as ``negation``.
+    """
+
+    marked: str
+    intent: str
+    level: int = PLAIN_LEVEL
+    kind: str = "plain"
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters of a sentence that name a class, with one of ``TAGS`` and a level."""
+
+    start: int
+    end: int
+    tag: str
+    level: int
+
+
+def unmark(marked: str) -> tuple[str, list[Span]]:
+    """Split a sentence with brackets into the text that a user would type, and its names."""
+    text, spans, done = "", [], 0
+    for match in MARKED_NAME.finditer(marked):
+        sign, level, name = match.groups()
+        text += marked[done : match.start()]
+        spans.append(Span(len(text), len(text + name), _SIGNS[sign], int(level or PLAIN_LEVEL)))
+        text, done = text + name, match.end()
+    return text + marked[done:], spans
+
+
+def read_corpus() -> list[Example]:
+    """Read the shipped sentences."""
+    examples = []
+    for path in sorted(CORPUS.glob("*.tsv")):
+        # Quotes in these files belong to the sentences, which a CSV parser would not keep.
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+            kind, label, text = line.split("\t")
+            examples.append(_example(kind, label, text, f"{path}, line {number}"))
+    return examples
+
+
+def read_examples(path: str | Path) -> list[Example]:
+    """Read a user's table of labels and sentences, and optionally kinds.
+
+    Under a header row, the columns may come in any order and among others.
+    """
+    rows, columns, width = _layout(read_rows(path))
+    examples = []
+    for row in rows:
+        place = f"{path}, line {row.line}"
+        if len(row.cells) > width:
+            raise UserError(f"{place} has over {width} cells. Put the sentence in double quotes.")
+        cells = {name: row.cell(column) for name, column in columns.items()}
+        kind = cells.get("kind", "plain").casefold()
+        examples.append(_example(kind, cells["label"], cells["text"], place))
+    if not examples:
+        raise UserError(f"{path} has no sentences. Add rows such as: tail3,rare classes first")
+    return examples
+
+
+def _layout(rows: list[Row]) -> tuple[list[Row], dict[str, int], int]:
+    """Give the rows below any title and header, the column of each field, and the width."""
+    rows = list(dropwhile(lambda row: len(row.cells) < 2, rows))
+    first = [cell.casefold() for cell in rows[0].cells] if rows else []
+    columns = {_HEADINGS[cell]: column for column, cell in enumerate(first) if cell in _HEADINGS}
+    if {"label", "text"} <= columns.keys():
+        return rows[1:], columns, len(first)
+    order = ["label", "text"]
+    if first and _LABEL.fullmatch(first[1]):
+        if len(first) > 2:
+            order.insert(0, "kind")
+        elif not _LABEL.fullmatch(first[0]):
+            order.reverse()
+    return rows, {name: column for column, name in enumerate(order)}, len(order)
+
+
+def _example(kind: str, label: str, marked: str, place: str) -> Example:
+    match = _LABEL.fullmatch(label)
+    if not match:
+        raise UserError(f"{place}: {label[:40]!r} is not a label. Use {_LABEL_HELP}.")
+    intent = (match[1] or label).casefold()
+    text, spans = unmark(marked)
+    if not 0 < len(text) <= MAX_CHARACTERS:
+        raise UserError(f"{place}: give a sentence of 1 to {MAX_CHARACTERS} characters.")
+    if re.search(r"\[[-+=]", text) or (intent == "none" and not spans):
+        raise UserError(f"{place}: mark each named class as [+name], [-name] or [=name].")
+    return Example(" ".join(marked.split()), intent, int(match[2] or PLAIN_LEVEL), kind)

@@ -1,0 +1,134 @@
+"""Scoring a reader on sentences with known readings."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mmpretrain_ipe.errors import PreferenceError, UserError
+from mmpretrain_ipe.preference.language.examples import SIDES
+from mmpretrain_ipe.preference.preference import Preference
+from mmpretrain_ipe.tables import read_text
+
+HELD_OUT = Path(__file__).with_name("heldout")
+Read = Callable[[str, Sequence[str]], Preference]
+_LEVEL_RATIO = 1.25
+_OPPOSITE = {"head": "tail", "tail": "head"}
+_DIRECTIONS = (*SIDES, "balanced")
+
+
+@dataclass
+class Scores:
+    """The outcomes of a set of sentences.
+
+    Attributes:
+        outcomes: Measure to whether it held, for each sentence that it applies to.
+        mistakes: A line for each sentence that was read wrongly.
+    """
+
+    outcomes: dict[str, list[bool]] = field(default_factory=lambda: defaultdict(list))
+    mistakes: list[str] = field(default_factory=list)
+
+    def share(self, measure: str) -> float:
+        """The share of its sentences for which a measure held, from 0 to 1."""
+        return sum(self.outcomes[measure]) / len(self.outcomes[measure])
+
+    def table(self) -> str:
+        """List every measure, one a line."""
+        return "\n".join(
+            f"{measure:<34}{self.share(measure):7.1%}  ({sum(held)} of {len(held)})"
+            for measure, held in sorted(self.outcomes.items())
+        )
+
+
+def direction(preference: Preference) -> str:
+    """Name the group that a preference favours, or ``balanced``."""
+    vector = preference.vector
+    level = max(vector) <= min(vector) * _LEVEL_RATIO
+    return "balanced" if level else SIDES[vector.index(max(vector))]
+
+
+def read_cases(path: str | Path) -> list[dict[str, Any]]:
+    """Read a JSON Lines file of ``text``, ``want``, and optionally ``kind`` and ``weaker``."""
+    cases = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not line.strip():
+            continue
+        try:
+            case = json.loads(line)
+        except json.JSONDecodeError:
+            case = None
+        if not _is_case(case):
+            raise UserError(
+                f'{path}, line {number}: expected {{"text": "...", "want": "tail"}}, where want is '
+                'head, medium, tail, balanced, refuse or {"up": [...], "down": [...]}.'
+            )
+        cases.append(case)
+    if not cases:
+        raise UserError(f"{path} has no sentences. Give one JSON object a line.")
+    return cases
+
+
+def _is_case(case: Any) -> bool:
+    if not isinstance(case, dict) or not isinstance(case.get("text"), str):
+        return False
+    want = case.get("want")
+    if "weaker" in case:
+        return isinstance(case["weaker"], str) and want in SIDES
+    if isinstance(want, dict):
+        return all(isinstance(want.get(key, []), list) for key in ("up", "down"))
+    return want in (*_DIRECTIONS, "refuse")
+
+
+def score(read: Read, cases: Sequence[dict[str, Any]], classes: Sequence[str]) -> Scores:
+    """Score ``read`` on the cases. Refusing a valid English sentence counts as wrong."""
+
+    def attempt(text: str) -> tuple[Preference | None, str]:
+        try:
+            preference = read(text, classes)
+        except PreferenceError as error:
+            return None, f"refused: {error}"
+        return preference, preference.describe()
+
+    scores = Scores()
+    for case in cases:
+        got, reading = attempt(case["text"])
+        weaker = attempt(case["weaker"])[0] if "weaker" in case else None
+        outcomes = list(_judge(case, got, weaker))
+        for measure, held in outcomes:
+            scores.outcomes[measure].append(held)
+        if not outcomes[0][1]:
+            scores.mistakes.append(f"{case['text']}\n    want {case['want']}; {reading}")
+    return scores
+
+
+def _judge(
+    case: dict[str, Any], got: Preference | None, weaker: Preference | None
+) -> Iterator[tuple[str, bool]]:
+    """Yield each measure that applies to a case with its outcome, the main one first."""
+    want, kind = case["want"], case.get("kind", "plain")
+    side = direction(got) if got else None
+    if want == "refuse":
+        yield "refused when it should be", got is None
+    elif kind == "language":
+        yield "other language refused or right", side in (None, want)
+    elif "weaker" in case:
+        at = SIDES.index(want)
+        ordered = got and weaker and side == want and got.vector[at] > weaker.vector[at]
+        yield "stronger wording is stronger", bool(ordered)
+    elif isinstance(want, dict):
+        weights = got.class_weights if got else {}
+        right = (
+            side == want.get("group", "balanced")
+            and {name for name, weight in weights.items() if weight > 1} == set(want.get("up", ()))
+            and {name for name, weight in weights.items() if weight < 1}
+            == set(want.get("down", ()))
+        )
+        yield "named classes right", right
+        yield f"named classes right: {kind}", right
+    else:
+        yield "direction right", side == want
+        yield f"direction right: {kind}", side == want
+        yield "opposite direction accepted", side is not None and side == _OPPOSITE.get(want)
