@@ -7,10 +7,11 @@ from typing import Any
 
 from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
-from mmpretrain.registry import BATCH_AUGMENTS, MODELS, TRANSFORMS
+from mmpretrain.registry import MODELS, TRANSFORMS
 
 from mmpretrain_ipe.datasets.dataset import build_pipeline, is_deterministic
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, read_checkpoint, restore
+from mmpretrain_ipe.engine.stored_config import check_plain, only_registered, without_file_backend
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
@@ -47,6 +48,8 @@ def without_starting_weights(config: Any) -> Any:
     if isinstance(config, Mapping):
         kept = {key: value for key, value in config.items() if key not in _STARTING_WEIGHTS}
         return {key: without_starting_weights(value) for key, value in kept.items()}
+    if isinstance(config, list):
+        return [without_starting_weights(item) for item in config]
     return config
 
 
@@ -57,12 +60,12 @@ def load_model(path: str | Path) -> tuple[IPEClassifier, Compose, Checkpoint]:
         The model in evaluation mode on the CPU, its test pipeline, and the checkpoint.
     """
     checkpoint = read_checkpoint(path)
-    with config_errors(f"copy in {path}"):
+    with config_errors(f"copy in {path}"), only_registered(path):
         config = checkpoint["config"]
         model_config = without_starting_weights(config["model"])
         loader = config.get("test_dataloader") or config["val_dataloader"]
-        steps = loader["dataset"]["pipeline"]
-        _check_types([model_config, steps], path)
+        steps = [without_file_backend(step) for step in loader["dataset"]["pipeline"]]
+        check_plain([model_config, steps], path)
         for step in steps:
             transform = TRANSFORMS.get(step["type"])
             if not is_deterministic(transform) or hasattr(transform, "prepare"):
@@ -71,32 +74,6 @@ def load_model(path: str | Path) -> tuple[IPEClassifier, Compose, Checkpoint]:
                     "pipeline that only loads, resizes and crops."
                 )
         pipeline = build_pipeline(steps)
-    model = build_classifier(model_config, checkpoint)
+        model = build_classifier(model_config, checkpoint)
     restore(model, checkpoint, path)
     return model.eval(), pipeline, checkpoint
-
-
-def _check_types(config: Any, path: str | Path) -> None:
-    """MMEngine would import and call any dotted ``type``, and import any ``_scope_``."""
-    if isinstance(config, list | tuple):
-        for item in config:
-            _check_types(item, path)
-    elif isinstance(config, Mapping):
-        kind, scope = config.get("type"), config.get("_scope_", "mmpretrain")
-        name = str(kind).removeprefix("mmpretrain.")
-        registries = (MODELS, TRANSFORMS, BATCH_AUGMENTS)
-        with DefaultScope.overwrite_default_scope("mmpretrain"):
-            known = kind is None or (name.isidentifier() and any(_has(r, name) for r in registries))
-        if scope != "mmpretrain" or not known:
-            raise UserError(
-                f"{path} names {kind if scope == 'mmpretrain' else scope}, which is not a "
-                "registered component. If it is your own, import its module first."
-            )
-        _check_types(list(config.values()), path)
-
-
-def _has(registry: Any, name: str) -> bool:
-    if registry is None:
-        return False
-    registry.import_from_location()
-    return name in registry.module_dict or _has(registry.parent, name)
