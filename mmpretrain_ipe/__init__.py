@@ -13,6 +13,7 @@ from mmpretrain_ipe.preference.preference import Preference
 from mmpretrain_ipe.preference.reading import read_preference
 
 if TYPE_CHECKING:
+    from mmpretrain_ipe.apis.export import export_onnx
     from mmpretrain_ipe.apis.inferencer import IPEInferencer
     from mmpretrain_ipe.apis.training import train
 
@@ -22,10 +23,15 @@ __all__ = [
     "Preference",
     "PreferenceError",
     "UserError",
+    "export_onnx",
     "read_preference",
     "train",
 ]
-_ON_DEMAND = {"IPEInferencer": "apis.inferencer", "train": "apis.training"}
+_ON_DEMAND = {
+    "IPEInferencer": "apis.inferencer",
+    "export_onnx": "apis.export",
+    "train": "apis.training",
+}
 
 
 def __getattr__(name: str) -> Any:

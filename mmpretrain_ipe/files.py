@@ -8,6 +8,11 @@ from pathlib import Path
 from mmpretrain_ipe.errors import UserError
 
 
+def user_cache() -> Path:
+    """The folder for what this package can compute again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmpretrain_ipe")
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of ``path`` once the block has succeeded."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -11,14 +10,14 @@ import numpy as np
 from filelock import FileLock
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.files import replacing, user_cache
 
 
 def cache_root(cache_dir: str | Path | None = None) -> Path:
     """Return ``cache_dir``, or else the cue folder in the user's cache."""
     if cache_dir is not None:
         return Path(cache_dir).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmpretrain_ipe/cues")
+    return user_cache() / "cues"
 
 
 def digest(*parts: object) -> str:

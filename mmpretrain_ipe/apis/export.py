@@ -1,0 +1,184 @@
+"""A trained model as one ONNX file that needs only onnxruntime and an array of pixels."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from mmpretrain_ipe.apis.inferencer import IPEInferencer
+from mmpretrain_ipe.apis.prediction.inputs import Images
+from mmpretrain_ipe.apis.prediction.resampling import Resampler, resampler_for
+from mmpretrain_ipe.errors import UserError, first_line
+from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
+from mmpretrain_ipe.preference.reading import Request, is_auto
+
+OPSET = 18
+# Protocol buffers, and so single ONNX files, end at 2 GiB.
+MAX_BYTES = 2 * 10**9
+TOLERANCE = 2e-3
+_LEAST_WEIGHT = 1e-30
+
+
+class _Graph(nn.Module):
+    """RGB bytes ``(N, H, W, 3)``, and the preference unless it is fixed, to scores and labels."""
+
+    def __init__(self, model: IPEClassifier, resampler: Resampler | None, fixed: Steering) -> None:
+        super().__init__()
+        self.model, self.resampler, self.fixed = model, resampler, fixed
+
+    def forward(
+        self, images: Tensor, preference: Tensor | None = None, class_weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        pixels = self.resampler(images) if self.resampler else images.permute(0, 3, 1, 2).float()
+        features = self.model.features(self.model.data_preprocessor.images(pixels.flip(1)))
+        steering = self.fixed
+        if preference is not None and class_weights is not None:
+            steering = Steering(preference, class_weights.clamp(min=_LEAST_WEIGHT).log())
+        scores = self.model.scorer(features)(steering).softmax(1)
+        return scores, scores.argmax(1)
+
+
+def export_onnx(
+    checkpoint: str | Path,
+    out: str | Path,
+    preference: Request | None = None,
+    preference_inputs: bool = False,
+    images: Images | None = None,
+    reader: str | Path | None = None,
+) -> dict[str, str]:
+    """Write the model with its preprocessing and class names, once its scores match PyTorch's.
+
+    Args:
+        checkpoint: The file that training left.
+        out: The ``.onnx`` file to write.
+        preference: The preference to build in, of any kind that ``IPEInferencer`` takes.
+        preference_inputs: Take ``preference`` ``(3,)`` and ``class_weights`` ``(C,)`` as inputs.
+        images: What ``preference="auto"`` is estimated from.
+        reader: A retrained sentence reader.
+
+    Returns:
+        The file's metadata: ``classes`` as JSON, and ``images`` and ``preference`` in words.
+    """
+    out = Path(out).expanduser()
+    _check_request(out, preference, preference_inputs, images)
+    inferencer = IPEInferencer(checkpoint, "cpu", reader)
+    model = inferencer.model
+    model.predict_precision = "fp32"
+    if sum(weight.nbytes for weight in model.parameters()) > MAX_BYTES:
+        raise UserError(f"the model is over ONNX's limit of {MAX_BYTES // 10**9} GB for one file.")
+    with replacing(out) as partial:
+        partial.touch()
+        steering = inferencer.steer(preference, images)
+        resampler = resampler_for(inferencer.pipeline, model.input_size)
+        graph = _Graph(model, resampler, steering).eval()
+        exported = _trace(graph, _example(graph, 2, preference_inputs))
+        _add_names(exported, model.classes)
+        metadata = _describe(graph, preference_inputs)
+        onnx.helper.set_model_props(exported, metadata)
+        content = exported.SerializeToString()
+        _compare(content, graph, _example(graph, 3, preference_inputs))
+        partial.write_bytes(content)
+    return metadata
+
+
+def _check_request(out: Path, preference: Request | None, as_inputs: bool, images: Any) -> None:
+    if out.suffix.lower() != ".onnx" or out.is_dir():
+        raise UserError(f"{out} is not an .onnx file. Give a name such as model.onnx.")
+    if as_inputs and preference is not None:
+        raise UserError("the preference is either built in or an input. Ask for one of the two.")
+    if is_auto(preference) != (images is not None):
+        raise UserError('the preference "auto" is estimated from --images. Give both or neither.')
+
+
+def _example(graph: _Graph, count: int, preference_inputs: bool) -> dict[str, Tensor]:
+    """Random inputs. Each ``count`` has its own image size, if the graph takes any."""
+    random = torch.Generator().manual_seed(count)
+    height, width = graph.model.input_size
+    size = (height + 3 * count, width + 8 * count) if graph.resampler else (height, width)
+    inputs = {"images": torch.randint(256, (count, *size, 3), generator=random, dtype=torch.uint8)}
+    if preference_inputs:
+        inputs["preference"] = torch.rand(3, generator=random)
+        inputs["class_weights"] = torch.rand(len(graph.model.classes), generator=random) + 0.5
+    return inputs
+
+
+def _trace(graph: _Graph, inputs: dict[str, Tensor]) -> Any:
+    axes = {0: "batch", 1: "height", 2: "width"} if graph.resampler else {0: "batch"}
+    try:
+        with _quiet(), torch.no_grad():
+            program: Any = torch.onnx.export(
+                graph,
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["scores", "labels"],
+                dynamic_shapes=[axes if name == "images" else None for name in inputs],
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise UserError(
+            f"PyTorch cannot export this {type(graph.model.backbone).__name__}: "
+            f"{first_line(error.__cause__ or error)}. Use the predict command, or another backbone."
+        ) from error
+    exported = program.model_proto
+    # The exporter notes a stack trace on each node, with the paths of this computer.
+    for part in (exported.graph, *exported.graph.node, *exported.graph.value_info):
+        part.ClearField("metadata_props")
+    return exported
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the exporter's remarks on its own internals, which a user cannot act on."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _add_names(exported: Any, classes: tuple[str, ...]) -> None:
+    make, string = onnx.helper, onnx.TensorProto.STRING
+    names = [name.encode(errors="backslashreplace") for name in classes]
+    exported.graph.initializer.append(make.make_tensor("classes", string, [len(names)], names))
+    exported.graph.node.append(make.make_node("Gather", ["classes", "labels"], ["names"]))
+    exported.graph.output.append(make.make_tensor_value_info("names", string, ["batch"]))
+
+
+def _describe(graph: _Graph, preference_inputs: bool) -> dict[str, str]:
+    height, width = graph.model.input_size
+    size = "of any size" if graph.resampler else f"already resized and cropped to {height}x{width}"
+    preference = "\n".join(graph.fixed.explanation) or "All classes count alike."
+    if preference_inputs:
+        preference = "float32 inputs: preference (head, medium, tail), class_weights (one a class)"
+    return {
+        "classes": json.dumps(graph.model.classes),
+        "images": f"uint8 RGB (batch, height, width, 3), {size}",
+        "preference": preference,
+    }
+
+
+@torch.no_grad()
+def _compare(content: bytes, graph: _Graph, inputs: dict[str, Tensor]) -> None:
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    (scores,) = session.run(["scores"], {name: value.numpy() for name, value in inputs.items()})
+    gap = np.abs(scores - graph(**inputs)[0].numpy()).max()
+    if not gap <= TOLERANCE:
+        raise UserError(
+            f"the exported model's scores differ from PyTorch's by {gap:.3g}, so it was not "
+            "written. Upgrade torch, onnxscript and onnxruntime, or use the predict command."
+        )

@@ -1,0 +1,131 @@
+"""The images that a user names, as one stream, and the identity of each."""
+
+import hashlib
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator
+from stat import S_ISDIR, S_ISREG
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.images import UnreadableImage, image_paths, load_image
+
+Images = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
+#: A file's path, a BGR array, or the reason why an image in memory could not be read.
+Source = str | np.ndarray | UnreadableImage
+
+# A listing up to this length is kept; a longer one is made again, so that memory stays flat.
+_KEPT = 20_000
+# How long a file's time stamp may stand still: a kernel's clock tick, and FAT's two seconds.
+_FINE_TICK, _COARSE_TICK = 0.02, 2.0
+
+
+class Inputs:
+    """Files, folders, arrays and Pillow images, checked at once and then read one by one.
+
+    Attributes:
+        count: The number of images, or None for a generator, which can be read only once.
+        ascii: Whether all paths counted are plain ASCII.
+    """
+
+    def __init__(self, images: Images) -> None:
+        self._items = _items(images)
+        self.count: int | None = None
+        self.ascii = True
+        self._listing: list[Any] | None = None
+        if isinstance(self._items, Collection):
+            count, listing = 0, []
+            for count, image in enumerate(_expand(self._items), 1):
+                self.ascii &= not isinstance(image, str) or image.isascii()
+                if count <= _KEPT:
+                    listing.append(image)
+            self.count, self._listing = count, listing if count <= _KEPT else None
+
+    def __iter__(self) -> Iterator[Source]:
+        for image in self._listing or _expand(self._items):
+            if isinstance(image, Image.Image):
+                yield _to_bgr(image)
+            elif isinstance(image, np.ndarray) and self.count is None:
+                yield image.copy()  # A camera's generator may fill the same buffer again.
+            else:
+                yield image
+
+
+def identify(source: Source) -> bytes | None:
+    """Name an image's content: an array by its bytes, a file by its place, size and times.
+
+    The time of the last status change, which no program can set back, reveals an edit that keeps
+    the size and the modification time. None stands for an image that cannot be read.
+    """
+    if isinstance(source, str):
+        try:
+            file = os.stat(source)  # noqa: PTH116 (pathlib would double the cost)
+        except OSError:
+            return None
+        facts = file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+        return b"%d %d %d %d %d %b" % (*facts, os.fsencode(source))
+    if isinstance(source, np.ndarray):
+        content = hashlib.sha256(source.tobytes()).digest()
+        return f"{source.dtype.str}{source.shape}".encode() + content
+    return None
+
+
+def settle(path: str) -> None:
+    """Wait until a further edit of a file just written would change its times."""
+    try:
+        file = os.stat(path)  # noqa: PTH116
+    except OSError as error:
+        raise UnreadableImage(path, str(error.strerror)) from error
+    if not S_ISREG(file.st_mode):
+        raise UnreadableImage(path, "not a regular file")
+    changed = max(file.st_mtime_ns, file.st_ctime_ns)
+    tick = _FINE_TICK if changed % 10**9 else _COARSE_TICK
+    if 0 <= (age := time.time() - changed / 1e9) < tick:
+        time.sleep(tick - age)
+
+
+def _items(images: Images) -> Iterable[Any]:
+    if isinstance(images, np.ndarray):
+        is_image = images.dtype.kind not in "OU" and images.ndim != 4
+        return [images] if is_image else images
+    if isinstance(images, Iterable) and not isinstance(images, str | bytes):
+        return images
+    return [images]
+
+
+def _expand(items: Iterable[Any]) -> Iterator[str | np.ndarray | Image.Image]:
+    for item in items:
+        if isinstance(item, np.ndarray | Image.Image):
+            yield item
+        elif isinstance(item, str | os.PathLike):
+            yield from _files(os.path.expanduser(item))  # noqa: PTH111
+        else:
+            raise UserError(
+                f"a {type(item).__name__} is not an image. Give paths, NumPy arrays in BGR order, "
+                "or Pillow images."
+            )
+
+
+def _files(path: str) -> Iterator[str]:
+    try:
+        is_folder = S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
+    except OSError as error:
+        raise UserError(f"cannot open {path}: {error.strerror}. Check the path.") from error
+    if not is_folder:
+        yield path
+        return
+    found = image_paths(path)
+    if (first := next(found, None)) is None:
+        raise UserError(f"{path} holds no images. Give image files, or a folder that has some.")
+    yield first
+    yield from found
+
+
+def _to_bgr(image: Image.Image) -> np.ndarray | UnreadableImage:
+    try:
+        return np.asarray(load_image(image))[..., ::-1]
+    except UnreadableImage as error:
+        return error

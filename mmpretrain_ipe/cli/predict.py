@@ -1,0 +1,68 @@
+"""Classify image files and folders under a preference. Writes one CSV row an image."""
+
+import argparse
+import sys
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+
+from mmpretrain_ipe.cli._options import add_preference_arguments
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import user_cache
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the checkpoint, the images, and what to write about them."""
+    parser.add_argument("checkpoint", help="the model.pth that training left")
+    parser.add_argument("paths", nargs="+", metavar="path", help="image files, or folders of them")
+    parser.add_argument("--out", type=Path, help="the .csv file to write (default: print the rows)")
+    add_preference_arguments(parser)
+    parser.add_argument("--top-k", type=int, default=1, help="how many classes to rank (1)")
+    parser.add_argument(
+        "--review-below",
+        type=float,
+        metavar="SCORE",
+        help="mark labels with a lower score as needing review (0.8)",
+    )
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    parser.add_argument("--batch-size", type=int, help="default: chosen for the model and device")
+    cache = parser.add_mutually_exclusive_group()
+    cache.add_argument("--cache-dir", help="where features are kept for the next preference")
+    cache.add_argument("--no-cache", action="store_true", help="keep no features after this run")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Predict."""
+    from mmpretrain_ipe.apis.prediction.inputs import Inputs
+    from mmpretrain_ipe.apis.prediction.table import open_table, write_rows
+
+    out = args.out and args.out.expanduser()
+    if out:
+        _check_output(out, args.preference)
+    inputs = Inputs(args.paths)
+
+    # Libraries log to standard output, where the rows may go.
+    with redirect_stdout(sys.stderr):
+        from mmpretrain_ipe.apis.inferencer import REVIEW_BELOW, IPEInferencer
+
+        cache_dir = None if args.no_cache else args.cache_dir or user_cache()
+        inferencer = IPEInferencer(args.checkpoint, args.device, args.reader, cache_dir)
+    top_k = min(args.top_k, len(inferencer.classes))
+    review_below = REVIEW_BELOW if args.review_below is None else args.review_below
+    ascii_only = inputs.ascii and "".join(inferencer.classes).isascii()
+    with open_table(out, ascii_only) if out else nullcontext(sys.stdout) as file:
+        batches = inferencer.stream(inputs, args.preference, top_k, review_below, args.batch_size)
+        tally = write_rows(batches, file, top_k)
+        if tally["errors"] == tally["rows"]:
+            raise UserError("none of the images can be read. The error column gives the reasons.")
+    print(
+        f"Wrote {tally['rows']:,} row(s){f' to {out}' if out else ''}: {tally['review']:,} to "
+        f"review, {tally['errors']:,} unreadable.",
+        file=sys.stderr,
+    )
+
+
+def _check_output(out: Path, preference: str | None) -> None:
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
+    if preference and out.resolve() == Path(preference).resolve():
+        raise UserError(f"--out {out} would overwrite the preference. Choose another name.")
