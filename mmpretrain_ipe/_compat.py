@@ -1,5 +1,7 @@
 """Workarounds for the OpenMMLab stack, each with its cause."""
 
+import logging
+import sys
 import warnings
 from collections.abc import Callable
 from importlib import import_module
@@ -20,6 +22,7 @@ def plug_in(components: str) -> None:
         components: The module whose import registers our components.
     """
     register_post_import_hook(_find_packages_without_pkg_resources, "mmengine")
+    register_post_import_hook(_import_optimizers_without_transformers, "mmengine")
     register_post_import_hook(lambda _: _extend_mmpretrain(components), "mmpretrain")
 
 
@@ -57,6 +60,22 @@ def _find_packages_without_pkg_resources(_: ModuleType) -> None:
     config.is_installed = lambda package: find_spec(package) is not None
 
 
+def _import_optimizers_without_transformers(_: ModuleType) -> None:
+    # mmengine.optim spends seconds on importing transformers, only to register its Adafactor.
+    if {"transformers", "mmengine.optim"} & sys.modules.keys() or not find_spec("transformers"):
+        return
+    sys.modules["transformers"] = None  # type: ignore[assignment]
+    try:
+        optimizers = import_module("mmengine.optim").OPTIMIZERS
+    finally:
+        del sys.modules["transformers"]
+
+    def adafactor(params: Any, **options: Any) -> Any:
+        return import_module("transformers").Adafactor(params, **options)
+
+    optimizers.register_module("Adafactor", module=adafactor)
+
+
 def _allow_upstream_checkpoints() -> None:
     # MMEngine pickles its log history into checkpoints, which torch's safe loader rejects.
     import numpy as np
@@ -74,6 +93,11 @@ def _allow_upstream_checkpoints() -> None:
     torch.serialization.add_safe_globals(
         [*allowed, *dtypes, (history_statistic, "builtins.getattr")]
     )
+
+
+def concerns_user(record: logging.LogRecord) -> bool:
+    """A log filter: MMEngine's checkpoint hook warns that MMEngine's file client is deprecated."""
+    return not str(record.msg).startswith(('"FileClient" will', '"HardDiskBackend" is'))
 
 
 def join_cpu_group(launcher: str) -> None:

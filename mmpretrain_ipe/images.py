@@ -24,6 +24,7 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"}
     | {".ppm", ".pgm", ".avif", ".heic", ".heif"}
 )
+_TINY_BYTES = 8000
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF")
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
@@ -124,6 +125,9 @@ def fingerprints(images: Sequence[str] | np.ndarray) -> np.ndarray:
 
 def map_files(function: Callable[[str], Result], paths: Sequence[str]) -> list[Result]:
     """Apply a function to every path on a few threads, keeping the order."""
+    # With tiny files, threads only take turns at the interpreter lock, which is slower than one.
+    if all(_is_tiny(path) for path in paths[:: len(paths) // 16 + 1]):
+        return [function(path) for path in paths]
     threads = min(8, os.cpu_count() or 1)
     size = max(1, min(256, math.ceil(len(paths) / (4 * threads))))
     with ThreadPoolExecutor(threads) as pool:
@@ -132,6 +136,10 @@ def map_files(function: Callable[[str], Result], paths: Sequence[str]) -> list[R
             range(0, len(paths), size),
         )
         return [result for chunk in chunks for result in chunk]
+
+
+def _is_tiny(path: str) -> bool:
+    return Path(path).is_file() and Path(path).stat().st_size < _TINY_BYTES
 
 
 def find_images(folder: str | Path) -> Iterator[Path]:

@@ -20,6 +20,9 @@ def test_importing_the_package_first_registers_everything_even_with_pycocotools(
         "from mmpretrain.registry import HOOKS, METRICS, MODELS, TRANSFORMS\n"
         "assert 'HyperExpertHead' in MODELS and 'ResNet' in MODELS\n"
         "assert 'ExpandLabelsVLM' in TRANSFORMS and 'ExpandLabelsLLM' in TRANSFORMS\n"
+        "import sys; assert 'transformers' not in sys.modules\n"
+        "import torch; from mmengine.optim import build_optim_wrapper\n"
+        "build_optim_wrapper(torch.nn.Linear(1, 1), dict(optimizer=dict(type='Adafactor')))\n"
         "assert 'TextPreferenceHook' in HOOKS and 'ReverseLTEvaluator' in METRICS"
     )
     result = script("-c", program, cwd=tmp_path)

@@ -11,7 +11,10 @@ default_hooks = dict(
     preference=dict(type="TextPreferenceHook", preference=None),
     visualization=dict(type="VisualizationHook", enable=False),
 )
-log_processor = dict(window_size=100)
+# The host runs ahead of a GPU between log lines, so only a long mean gives a step's true time.
+log_processor = dict(
+    window_size=100, custom_cfg=[dict(data_src="time", method_name="mean", window_size="epoch")]
+)
 visualizer = dict(type="UniversalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
 
 env_cfg = dict(

@@ -1,6 +1,8 @@
 """Two ways to batches: cached on the device when a set fits, streamed by workers when not."""
 
+import math
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -16,6 +18,7 @@ from mmpretrain_ipe.errors import UserError
 
 CACHE_BYTES = 2 * 2**30
 _FILL_BATCH = 64
+_WORKERS_PAY_FROM = 3.0  # seconds
 
 
 class _Reporting(Dataset[Any]):
@@ -49,6 +52,8 @@ class StreamingLoader:
         self.drop_last = drop_last
         self.workers = min(workers, os.cpu_count() or 1)
         self.pin = pin and torch.cuda.is_available()
+        transforms = getattr(getattr(dataset, "pipeline", None), "transforms", [None])
+        self.deterministic = all(map(is_deterministic, transforms))
 
     def __len__(self) -> int:
         full, rest = divmod(len(self.sampler), self.batch_size)
@@ -62,15 +67,25 @@ class StreamingLoader:
         indices = torch.tensor(list(self.sampler), dtype=torch.long, device=device)
         return indices.split(self.batch_size)[: len(self)]
 
-    def read(self, batches: list[list[int]], seeded: bool = True) -> Iterator[Batch]:
-        """Run the pipeline for lists of indices; unless ``seeded``, torch's generator is spared."""
+    def read(self, batches: list[list[int]]) -> Iterator[Batch]:
+        """Run the pipeline for lists of indices."""
+        if self.deterministic and self.workers:
+            # Starting and stopping workers takes a second or two, more than small images need.
+            pace, done = math.inf, 0
+            while done < len(batches) and (done < 2 or pace * len(batches) < _WORKERS_PAY_FROM):
+                start = time.perf_counter()
+                batch = collate([self.dataset[index] for index in batches[done]])
+                pace, done = min(pace, time.perf_counter() - start), done + 1
+                yield batch
+            batches = batches[done:]
         loader = DataLoader(
             _Reporting(self.dataset),
             sampler=batches,
             batch_size=None,
-            num_workers=self.workers if len(batches) > 4 * self.workers else 0,
+            num_workers=min(self.workers, len(batches)),
             pin_memory=self.pin,
-            generator=None if seeded else torch.Generator(),
+            # Filling a cache must not disturb the draws of the epoch in which it happens.
+            generator=torch.Generator() if self.deterministic else None,
         )
         for batch in loader:
             if isinstance(batch, str):
@@ -113,7 +128,7 @@ class CachedLoader:
         size, cache = len(self.dataset), {}
         parts = [part.tolist() for part in torch.arange(size).split(_FILL_BATCH)]
         with tqdm(total=size, desc="Reading images", unit="image", delay=3) as progress:
-            for part, batch in zip(parts, self.stream.read(parts, seeded=False), strict=True):
+            for part, batch in zip(parts, self.stream.read(parts), strict=True):
                 if self.encode is not None:
                     batch["inputs"] = self.encode(batch["inputs"])
                 for key, values in batch.items():
@@ -157,8 +172,7 @@ def build_loader(
         workers=config.get("num_workers", 0),
         pin=config.get("pin_memory", True),
     )
-    transforms = getattr(getattr(dataset, "pipeline", None), "transforms", [None])
-    if not (config.get("cache", True) and len(dataset) and all(map(is_deterministic, transforms))):
+    if not (config.get("cache", True) and len(dataset) and stream.deterministic):
         return stream
     if encode is None and len(dataset) * collate([dataset[0]])["inputs"].nbytes > CACHE_BYTES:
         return stream

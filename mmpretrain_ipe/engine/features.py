@@ -11,7 +11,9 @@ from mmpretrain_ipe.models.classifier import IPEClassifier
 
 def extract(model: IPEClassifier, loader: Loader, flip: bool = False) -> list[Batch]:
     """This process's batches on the CPU, with features in place of the images."""
-    return [
+    # Trying out cuDNN's algorithms pays over many epochs, not over one pass.
+    benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    batches = [
         {
             "inputs": model.encode(batch["inputs"], flip).cpu(),
             "labels": batch["labels"].cpu(),
@@ -19,6 +21,8 @@ def extract(model: IPEClassifier, loader: Loader, flip: bool = False) -> list[Ba
         }
         for batch in tqdm(loader, desc="Reading images", unit="batch", delay=3)
     ]
+    torch.backends.cudnn.benchmark = benchmark
+    return batches
 
 
 def gather(batches: list[Batch]) -> Batch:

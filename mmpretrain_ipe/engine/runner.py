@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 from mmpretrain.registry import RUNNERS
 from torch import nn
 
-from mmpretrain_ipe._compat import join_cpu_group
+from mmpretrain_ipe._compat import concerns_user, join_cpu_group
 from mmpretrain_ipe.datasets.loaders import Loader, build_loader
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, config_errors, without_starting_weights
@@ -62,6 +62,7 @@ class IPERunner(Runner):
         super().setup_env(env_cfg)
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        self.logger.addFilter(concerns_user)
         # The base class prints hundreds of lines. The whole config is saved in the work directory.
         self.logger.info(
             f"torch {torch.__version__} on {self.world_size} x {device_name()}, seed {self.seed}, "

@@ -63,7 +63,7 @@ def solve_recall_targets(
         least = beta.ppf(0.025, k, sizes[label] + 1 - k)
         notes.append(
             f"{classes[label]}: expect {wanted[label]:.0%} recall or more. With {sizes[label]} "
-            f"held-out images the margin is {100 * (wanted[label] - least):.0f} points "
+            f"held-out images the margin is {math.ceil(100 * (wanted[label] - least))} points "
             "(97.5% one-sided)."
         )
     return bias, notes

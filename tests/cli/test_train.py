@@ -104,7 +104,8 @@ def test_mmpretrains_datasets_and_schedules_work(cli, root, make_photos, tmp_pat
         "steps = [dict(type='LoadImageFromFile'), dict(type='PackInputs')]\n"
         f"images = dict(type='CustomDataset', data_prefix={str(photos)!r}, pipeline=steps)\n"
         "train_dataloader = test_dataloader = val_dataloader = dict(batch_size=8, dataset=images)\n"
-        "test_evaluator = val_evaluator = [dict(type='ReverseLTEvaluator'), dict(type='Accuracy')]\n"
+        "test_evaluator = [dict(type='ReverseLTEvaluator'), dict(type='Accuracy')]\n"
+        "val_evaluator = test_evaluator\n"
         "train_cfg = dict(max_epochs=1)\nmodel = dict(backbone=dict(depth=8))\n"
     )
     result = cli("train", tmp_path / "stock.py", "--work-dir", tmp_path)

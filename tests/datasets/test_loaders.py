@@ -17,7 +17,8 @@ def loader(pipeline=(LOAD,), images=PIXELS, training=True, **options):
     return loaders.build_loader(dataset, config, 0, torch.device("cpu"), training)
 
 
-def test_cached_and_streamed_batches_are_the_same():
+def test_cached_and_streamed_batches_are_the_same(monkeypatch):
+    monkeypatch.setattr(loaders, "_WORKERS_PAY_FROM", 0)
     cached, streamed = loader(), loader(cache=False, num_workers=1)
     assert isinstance(cached, loaders.CachedLoader) and isinstance(
         streamed, loaders.StreamingLoader
@@ -40,5 +41,6 @@ def test_a_random_pipeline_or_a_large_set_is_streamed(monkeypatch):
 
 def test_a_workers_error_arrives_as_one_line(tmp_path):
     with pytest.raises(UserError, match=r"gone\.png") as raised:
-        list(loader(images=[str(tmp_path / "gone.png")] * 50, cache=False, num_workers=1))
+        pipeline = [dict(type="LoadRandomCrop", size=8)]
+        list(loader(pipeline, [str(tmp_path / "gone.png")] * 50, num_workers=1))
     assert "\n" not in str(raised.value)

@@ -38,11 +38,11 @@ def test_muon_agrees_with_torchs_muon_and_sgd():
 def test_groups_with_equal_settings_are_merged():
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 2))
     wrapper = MergedGroupsConstructor(
-        dict(optimizer=dict(type="SGD", lr=0.1, weight_decay=0.5)),
+        dict(optimizer=dict(type="AdamW", lr=0.1)),
         dict(custom_keys={"1.": dict(decay_mult=0.0)}),
     )(model)
     groups = wrapper.optimizer.param_groups
-    assert [(len(g["params"]), g["weight_decay"]) for g in groups] == [(4, 0.5), (2, 0.0)]
+    assert [(len(g["params"]), g["weight_decay"]) for g in groups] == [(4, 0.01), (2, 0.0)]
 
 
 @pytest.mark.parametrize(

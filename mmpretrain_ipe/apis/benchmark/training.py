@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -46,7 +47,7 @@ def time_epochs(config: Config, epochs: int) -> dict[str, float]:
     ours = _clocked(runner)
     stock = _clocked(stock_runner(runner, config.work_dir))
     epoch, baseline = (
-        statistics.median(b - a for a, b in zip(ends, ends[1:], strict=False))
+        statistics.median(b - a for a, b in pairwise(ends))
         for ends in (ours, stock)
     )
     return {

@@ -1,9 +1,10 @@
 """Parameter groups, as few as their settings allow."""
 
+from inspect import signature
 from typing import Any
 
 from mmengine.optim import DefaultOptimWrapperConstructor
-from mmpretrain.registry import OPTIM_WRAPPER_CONSTRUCTORS
+from mmpretrain.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIMIZERS
 from torch import nn
 
 
@@ -13,6 +14,16 @@ class MergedGroupsConstructor(DefaultOptimWrapperConstructor):
 
     MMEngine makes one group for each parameter, which defeats the optimizers' batched kernels.
     """
+
+    base_wd: float | None
+
+    def _validate_cfg(self) -> None:
+        # MMEngine refuses decay_mult unless the config spells out the decay that it multiplies.
+        optimizer = OPTIMIZERS.get(str(self.optimizer_cfg.get("type")))
+        default = optimizer and signature(optimizer).parameters.get("weight_decay")
+        if self.base_wd is None and default:
+            self.base_wd = default.default
+        super()._validate_cfg()
 
     def add_params(
         self, params: list[dict[str, Any]], module: nn.Module, prefix: str = "", **options: Any
