@@ -165,7 +165,7 @@ class IPERunner(Runner):
         return self.metrics
 
     def _calibrate(self, scenarios: Any) -> None:
-        held_out = gather(extract(self.classifier, self.val_dataloader))
+        held_out = gather(extract(self.classifier.eval(), self.val_dataloader))
         self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
         if self.rank == 0:
             options = self.cfg.get("calibration", {})
