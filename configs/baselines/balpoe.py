@@ -1,0 +1,3 @@
+# Three experts and no hypernetwork. The vector/* scores are those with the true prior added.
+_base_ = "../ipe/resnet32_cifar100lt_quick.py"
+model = dict(head=dict(type="ExpertHead"))

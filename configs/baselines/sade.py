@@ -1,0 +1,5 @@
+# SADE, whose test-time weighting gives the adapted/* scores. Its authors' own recipe has narrower
+# experts, channels=(16, 24, 48), and no mixup.
+_base_ = "../ipe/resnet32_cifar100lt_quick.py"
+model = dict(head=dict(type="SADEHead"))
+test_cfg = dict(type="SADETestLoop")
