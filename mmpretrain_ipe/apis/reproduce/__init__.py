@@ -1,0 +1,1 @@
+"""Rerunning the tables over seeds, and keeping the docs in step with the results file."""

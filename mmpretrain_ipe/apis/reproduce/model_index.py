@@ -1,0 +1,56 @@
+"""The tables' configs and their measured accuracy, as OpenMMLab's ``model-index.yml``."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+import yaml
+
+from mmpretrain_ipe.apis.reproduce.page import scores
+from mmpretrain_ipe.apis.reproduce.records import Record, by_config
+from mmpretrain_ipe.apis.reproduce.tables import TABLES
+
+_COLLECTIONS = {"ipe": "IPE", "cue": "CUE", "baselines": "Long-tail baselines"}
+# By the last part of a config's name.
+_DATA_SETS = {
+    "imagenetlt": "ImageNet-LT",
+    "inaturalist2018": "iNaturalist 2018",
+    "placeslt": "Places-LT",
+    "ir10": "CIFAR-100-LT (IR 10)",
+    "ir50": "CIFAR-100-LT (IR 50)",
+}
+_METRICS = {
+    "lt/top1": "Top 1 Accuracy",
+    "lt/many": "Many-shot Accuracy",
+    "lt/medium": "Medium-shot Accuracy",
+    "lt/few": "Few-shot Accuracy",
+}
+
+
+def render_index(records: Iterable[Record]) -> str:
+    """List each config of the tables. One that was not run has no ``Results``."""
+    runs = by_config(records)
+    configs = sorted({config for table in TABLES.values() for config in table.configs})
+    index = {
+        "Collections": [{"Name": name, "README": "README.md"} for name in _COLLECTIONS.values()],
+        "Models": [_model(config, runs.get(config, ())) for config in configs],
+    }
+    note = "# Written by tools/reproduce.py from docs/results.json. Figures are means over seeds.\n"
+    return note + yaml.safe_dump(index, sort_keys=False)
+
+
+def _model(config: str, runs: Sequence[Record]) -> dict[str, Any]:
+    data_set = _DATA_SETS.get(config.rpartition("_")[2], "CIFAR-100-LT (IR 100)")
+    model: dict[str, Any] = {
+        "Name": config.replace("/", "_"),
+        "In Collection": _COLLECTIONS[config.partition("/")[0]],
+        "Config": f"configs/{config}.py",
+        "Metadata": {"Training Data": data_set},
+    }
+    if runs:
+        hardware = ", ".join(sorted({run.hardware for run in runs}))
+        model["Metadata"] |= {"Training Resources": hardware, "Seeds": len(runs)}
+        values = {name: scores(runs, key) for key, name in _METRICS.items()}
+        means = {name: round(fmean(found), 2) for name, found in values.items() if found}
+        model["Results"] = [{"Task": "Image Classification", "Dataset": data_set, "Metrics": means}]
+    return model

@@ -1,0 +1,129 @@
+# Written by tools/reproduce.py from docs/results.json. Figures are means over seeds.
+Collections:
+- Name: IPE
+  README: README.md
+- Name: CUE
+  README: README.md
+- Name: Long-tail baselines
+  README: README.md
+Models:
+- Name: baselines_balanced_softmax
+  In Collection: Long-tail baselines
+  Config: configs/baselines/balanced_softmax.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_balpoe
+  In Collection: Long-tail baselines
+  Config: configs/baselines/balpoe.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_prl
+  In Collection: Long-tail baselines
+  Config: configs/baselines/prl.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_reslt
+  In Collection: Long-tail baselines
+  Config: configs/baselines/reslt.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_sade
+  In Collection: Long-tail baselines
+  Config: configs/baselines/sade.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_softmax
+  In Collection: Long-tail baselines
+  Config: configs/baselines/softmax.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: cue_resnet32_cifar100lt
+  In Collection: CUE
+  Config: configs/cue/resnet32_cifar100lt.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_ablations_mean_loss
+  In Collection: IPE
+  Config: configs/ipe/ablations/mean_loss.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_ablations_no_anchors
+  In Collection: IPE
+  Config: configs/ipe/ablations/no_anchors.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_ablations_prior_bias
+  In Collection: IPE
+  Config: configs/ipe/ablations/prior_bias.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_ablations_shared_trunk
+  In Collection: IPE
+  Config: configs/ipe/ablations/shared_trunk.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_ablations_unconditioned_loss
+  In Collection: IPE
+  Config: configs/ipe/ablations/unconditioned_loss.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_resnet152_placeslt
+  In Collection: IPE
+  Config: configs/ipe/resnet152_placeslt.py
+  Metadata:
+    Training Data: Places-LT
+- Name: ipe_resnet32_cifar100lt
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_resnet32_cifar100lt_best
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_best.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_resnet32_cifar100lt_best_clip
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_best_clip.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_resnet32_cifar100lt_ir10
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_ir10.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 10)
+- Name: ipe_resnet32_cifar100lt_ir50
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_ir50.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 50)
+- Name: ipe_resnet32_cifar100lt_quick
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_quick.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_resnet32_cifar100lt_quick_cue
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_quick_cue.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_resnet32_cifar100lt_quick_ir10
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_quick_ir10.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 10)
+- Name: ipe_resnet32_cifar100lt_quick_ir50
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_quick_ir50.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 50)
+- Name: ipe_resnet50_inaturalist2018
+  In Collection: IPE
+  Config: configs/ipe/resnet50_inaturalist2018.py
+  Metadata:
+    Training Data: iNaturalist 2018
+- Name: ipe_resnext50_imagenetlt
+  In Collection: IPE
+  Config: configs/ipe/resnext50_imagenetlt.py
+  Metadata:
+    Training Data: ImageNet-LT
