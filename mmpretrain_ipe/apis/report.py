@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from mmengine.dataset import Compose
 from torch import Tensor
+from tqdm import tqdm
 
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
@@ -76,7 +77,7 @@ def write_report(
     steerings = [chosen, *(Steering(torch.tensor(vector)) for vector in vectors)]
     first, *rest = (
         Outcome(predicted, summary_scores(predicted, labels, counts))
-        for predicted in model.labels(features, steerings)
+        for predicted in _labels(model, features, steerings)
     )
     findings = Findings(
         title="/".join(path.absolute().parts[-2:]),
@@ -132,6 +133,12 @@ def _features(model: IPEClassifier, pipeline: Compose, split: Split, stored: Che
     loader = StreamingLoader(dataset, range(len(split)), _BATCH_SIZE, False, workers, pin=True)
     batches = extract(model, loader, bool(testing.get("flip")))
     return torch.cat([batch["inputs"] for batch in batches])
+
+
+def _labels(model: IPEClassifier, features: Tensor, steerings: Sequence[Steering]) -> Tensor:
+    """As ``model.labels``, with a progress bar for the minutes that thousands of classes take."""
+    chunks = tqdm(list(model.chunks(features)), desc="Trying preferences", unit="batch", delay=3)
+    return torch.cat([model.labels(chunk, steerings) for chunk in chunks], dim=1)
 
 
 def _sentence_vectors(model: IPEClassifier, reader: str | Path | None) -> dict[str, Vector]:

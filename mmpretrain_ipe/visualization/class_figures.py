@@ -1,5 +1,7 @@
 """Figures that go class by class, from the most frequent to the rarest."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,7 +13,7 @@ from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.preference.shares import scenario_shares
 from mmpretrain_ipe.visualization.findings import Findings, confused_pairs, predicted_mix
 from mmpretrain_ipe.visualization.lettering import letter
-from mmpretrain_ipe.visualization.theme import FAINT, GROUP_LOOKS, INK, MUTED, PURPLE, new_figure
+from mmpretrain_ipe.visualization.theme import FAINT, INK, MUTED, PURPLE, new_figure
 
 _MOST_NAMED = 50
 _BINS = 20
@@ -24,15 +26,15 @@ def class_counts(findings: Findings) -> Figure:
     axes, order = figure.subplots(), findings.order
     train, test = findings.train_counts[order].numpy(), findings.test_counts[order].numpy()
     ranks, named = np.arange(1, len(order) + 1), len(order) <= _MOST_NAMED
-    for group, mask in findings.groups.items():
-        (name, colour), inside = GROUP_LOOKS[group], mask[order].numpy()
-        look = dict(color=colour, label=f"Training, {name.lower()}")
+    for group in findings.groups:
+        inside = group.mask[order].numpy()
+        look: dict[str, Any] = dict(color=group.colour, label=f"Training, {group.name.lower()}")
         if named:
             axes.bar(ranks[inside], train[inside], **look)
         else:
             axes.stairs(train[inside], _edges(ranks[inside]), fill=True, **look)
-    dot = dict(ms=6, mec="white") if named else dict(ms=3, mew=0)
-    axes.plot(ranks[test > 0], test[test > 0], "o", color=INK, label="Test", **dot)
+    size, edge = (6, 1) if named else (3, 0)
+    axes.plot(ranks[test > 0], test[test > 0], "o", c=INK, ms=size, mec="w", mew=edge, label="Test")
     if train.max() > 20 * train.min():
         axes.set_yscale("log")
         axes.set_ylim(bottom=0.8)
@@ -56,13 +58,15 @@ def recall_and_precision(findings: Findings) -> Figure:
     measures = {"Recall": class_recall, "Precision": class_precision}
     for axes, (title, measure) in zip(panels, measures.items(), strict=True):
         values = 100 * measure(findings.chosen.predicted, findings.labels, len(order))[order]
-        for group, mask in findings.groups.items():
-            (name, colour), inside = GROUP_LOOKS[group], mask[order].numpy()
+        for group in findings.groups:
+            inside = group.mask[order].numpy()
             x, y = ranks[inside], values.numpy()[inside]
             if len(order) <= _MOST_NAMED:
-                axes.vlines(x, 0, y, color=colour, alpha=0.35, lw=2)
-            size = float(np.clip(2000 / len(order), 3, 40))
-            axes.scatter(x, y, size, color=colour, lw=0, label=name)
+                axes.vlines(x, 0, y, color=group.colour, alpha=0.35, lw=2)
+            # Fainter dots show where thousands of classes pile up on one score.
+            size, alpha = np.clip(2000 / len(order), 5, 40), np.clip(500 / len(order), 0.1, 1)
+            axes.scatter(x, y, size, color=group.colour, alpha=alpha, lw=0)
+            axes.plot([], [], "o", color=group.colour, label=group.name)
         if len(order) > _MOST_NAMED:
             axes.plot(*_binned(values), color=INK, label="Mean of neighbours")
         axes.set(ylim=(-5, 105), ylabel=f"{title} (%)")
@@ -118,8 +122,10 @@ def class_mix(findings: Findings) -> Figure:
             mix = predicted_mix(outcome.predicted, labels, shares)
             style = "o--" if colour == MUTED else "o-"
             axes.plot(*_binned(100 * mix[order]), style, ms=3, color=colour, label=label)
-        axes.set(title=title, xlabel=_BY_RANK)
-        axes.set_xticks([1, len(order)], ["1", f"{len(order):,}"])
+        axes.set_title(title)
+        axes.set_xticks([1, len(order)], ["most frequent", "rarest"])
+        for tick, side in zip(axes.get_xticklabels(), ("left", "right"), strict=True):
+            tick.set(horizontalalignment=side)
         axes.grid(False)
     panels[0].set_ylabel("Share of one class (%)")
     entries = {

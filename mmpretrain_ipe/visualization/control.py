@@ -7,7 +7,7 @@ from mmpretrain_ipe.preference.preference import Preference, Vector
 _FINE, _COARSE = (1.5, 2, 3, 5, 10, 25, 50, 100), (2, 5, 10, 50)
 _MIDDLES = (1 / 4, 1 / 2, 1, 2, 4)
 # Stops x images x classes bounds the time, and stops x classes the size of the page.
-_MOST_SCORES, _MOST_ROWS = 5e9, 150_000
+_MOST_SCORES, _MOST_ROWS = 3e9, 150_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Control:
 def choose_control(num_images: int, num_classes: int) -> Control:
     """The finest control that a test set of this size allows."""
     most = min(_MOST_SCORES / (num_images * num_classes), _MOST_ROWS / num_classes)
-    for control in (Control(_mirrored(_FINE), _MIDDLES), Control(_mirrored(_FINE), (1,))):
+    middles = _MIDDLES if num_classes > 2 else (1,)
+    for control in (Control(_mirrored(_FINE), middles), Control(_mirrored(_FINE), (1,))):
         if len(control.values) <= most:
             return control
     return Control(_mirrored(_COARSE), (1,))

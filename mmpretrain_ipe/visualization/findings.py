@@ -12,6 +12,17 @@ from mmpretrain_ipe.preference.groups import shot_groups
 from mmpretrain_ipe.preference.preference import Vector
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.visualization.control import Control
+from mmpretrain_ipe.visualization.theme import GROUP_LOOKS
+
+
+@dataclass(frozen=True)
+class Group:
+    """A shot group: its key among the scores, its looks, and a mask of its classes, ``(C,)``."""
+
+    key: str
+    name: str
+    colour: str
+    mask: Tensor
 
 
 @dataclass(frozen=True)
@@ -69,9 +80,11 @@ class Findings:
         return self.train_counts.argsort(descending=True, stable=True)
 
     @cached_property
-    def groups(self) -> dict[str, Tensor]:
-        """A class mask for each of ``many``, ``medium`` and ``few`` that has a class."""
-        return shot_groups(self.train_counts).masks
+    def groups(self) -> list[Group]:
+        """The shot groups. Of two, the first is "frequent", as it is to a preference."""
+        masks = shot_groups(self.train_counts).masks
+        looks = {1: GROUP_LOOKS[1:2], 2: GROUP_LOOKS[::2], 3: GROUP_LOOKS}[len(masks)]
+        return [Group(key, *look, masks[key]) for key, look in zip(masks, looks, strict=True)]
 
     @property
     def balanced(self) -> Outcome:

@@ -22,7 +22,8 @@ class Lettering:
 def letter(names: Mapping[int, str]) -> Lettering:
     """Shorten names by label and find their fonts. One that has none becomes ``class #label``."""
     texts = {label: _shorten(" ".join(name.split())) for label, name in names.items()}
-    missing, families = {ord(character) for text in texts.values() for character in text}, []
+    missing = {ord(character) for text in texts.values() for character in text}
+    families: list[str] = []
     installed = sorted(
         font.name
         for font in fontManager.ttflist

@@ -13,7 +13,7 @@ from mmpretrain_ipe.files import replacing
 from mmpretrain_ipe.visualization import class_figures, preference_figures
 from mmpretrain_ipe.visualization.control import describe_tilt
 from mmpretrain_ipe.visualization.findings import Findings, Outcome, confused_pairs
-from mmpretrain_ipe.visualization.theme import GROUP_LOOKS, STYLE
+from mmpretrain_ipe.visualization.theme import STYLE
 
 FIGURES = {
     "trade_off": preference_figures.trade_off,
@@ -70,14 +70,14 @@ def _page_data(findings: Findings) -> dict[str, Any]:
     control, counts = findings.control, findings.train_counts
     groups = [
         dict(
-            key=key,
-            name=GROUP_LOOKS[key][0],
-            colour=GROUP_LOOKS[key][1],
-            size=int(mask.sum()),
-            fewest=int(counts[mask].min()),
-            most=int(counts[mask].max()),
+            key=group.key,
+            name=group.name,
+            colour=group.colour,
+            size=int(group.mask.sum()),
+            fewest=int(counts[group.mask].min()),
+            most=int(counts[group.mask].max()),
         )
-        for key, mask in findings.groups.items()
+        for group in findings.groups
     ]
     stops = zip(findings.by_stop, control.values, strict=True)
     return dict(

@@ -1,6 +1,7 @@
 """Figures of what preferences do to one model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +39,8 @@ def trade_off(findings: Findings) -> Figure:
     figure = new_figure("One model, steered from the frequent to the rare classes", 4.2)
     axes, tilts = figure.subplots(), findings.control.tilts
     outcomes = findings.by_stop[findings.control.plain]
-    for key, (name, colour) in (GROUP_LOOKS | {"balanced": ("All", INK)}).items():
+    lines = [(group.key, group.name, group.colour) for group in findings.groups]
+    for key, name, colour in [*lines, ("balanced", "All", INK)]:
         if key in findings.chosen.scores:
             recall = [outcome.scores[key] for outcome in outcomes]
             style = "--" if key == "balanced" else "o-"
@@ -68,7 +70,7 @@ def heatmap(findings: Findings) -> Figure:
     image = axes.imshow(behind, cmap="Blues_r", vmin=0, vmax=scale, aspect="auto")
     for (row, column), value in np.ndenumerate(accuracy):
         best = behind[row, column] < 1e-9
-        colour = "white" if behind[row, column] < 0.4 * scale else INK
+        colour = "white" if behind[row, column] < 0.45 * scale else INK
         weight = "bold" if best else "normal"
         axes.text(column, row, f"{value:.1f}", ha="center", va="center", c=colour, weight=weight)
     names = [describe_tilt(scenario.slope) for scenario in SCENARIOS]
@@ -88,20 +90,20 @@ def preference_space(findings: Findings) -> Figure:
     figure = new_figure("Anchors and sentences in preference space", 4.6)
     axes, key = figure.subplots(1, 2, width_ratios=(1, 1.05))
     axes.add_patch(Polygon(_CORNERS, fc="#f7f9fb", ec=FAINT, lw=1.5))
-    for corner, (name, colour) in zip(_CORNERS, GROUP_LOOKS.values(), strict=True):
+    for corner, (name, colour) in zip(_CORNERS, GROUP_LOOKS, strict=True):
         shift = (0, 10 if corner[1] else -14)
-        words = dict(ha="center", va="center", color=colour, weight="bold")
+        words: dict[str, Any] = dict(ha="center", va="center", color=colour, weight="bold")
         axes.annotate(name, corner, shift, textcoords="offset points", **words)
     entries = []
     for index, scenario in enumerate(SCENARIOS):
-        colour = _TILT_COLOURS(index / (len(SCENARIOS) - 1))
+        shade = _TILT_COLOURS(index / (len(SCENARIOS) - 1))
         if anchors := findings.anchors.get(scenario.name):
-            axes.plot(*_place(anchors), "o", color=colour, ms=4.5, mew=0, alpha=0.6)
-        look = dict(color=colour, mec="white", ms=9, zorder=3, label=f"“{scenario.sentence}”")
+            axes.plot(*_place(anchors), "o", color=shade, ms=5, mec="white", mew=0.4, zorder=4)
+        look = dict(color=shade, mec="white", ms=10, zorder=3, label=f"“{scenario.sentence}”")
         entries += axes.plot(*_place([findings.sentences[scenario.name]]), "D", **look)
     entries.append(Line2D([], [], ls="", marker="o", ms=4.5, c=MUTED, label="Anchors, by colour"))
     if findings.request is not None:
-        look = dict(color=INK, mec="white", ms=15, zorder=4, label="Your preference")
+        look = dict(color=INK, mec="white", ms=15, zorder=5, label="Your preference")
         entries += axes.plot(*_place([findings.vector]), "*", **look)
     axes.set(aspect="equal", xlim=(-0.1, 1.06), ylim=(-0.08, 0.94))
     key.legend(handles=entries, loc="center left", fontsize=9.5, labelspacing=0.9, borderpad=0)

@@ -8,12 +8,8 @@ from mmpretrain_ipe.preference.preference import GROUPS
 
 INK, MUTED, FAINT = "#1d2733", "#5d6b7a", "#dde3ea"
 BLUE, GREEN, ORANGE, PURPLE = "#2166ac", "#2a8a6b", "#cf5c0f", "#7b3fa0"
-#: The name and the colour of each shot group.
-GROUP_LOOKS = {
-    "many": (GROUPS[0].capitalize(), BLUE),
-    "medium": (GROUPS[1].capitalize(), GREEN),
-    "few": (GROUPS[2].capitalize(), ORANGE),
-}
+#: The name and the colour of the head, the middle and the tail.
+GROUP_LOOKS = tuple(zip(map(str.capitalize, GROUPS), (BLUE, GREEN, ORANGE), strict=True))
 STYLE: dict[str, Any] = {
     # Without this, a class name with two dollar signs would be read as a formula.
     "text.parse_math": False,

@@ -17,7 +17,7 @@ const current = () => (state.given ? data.given : stopAt(+tilt.value, +middle.va
 const count = (n) => n.toLocaleString("en");
 const percent = (value) => (Number.isNaN(value) ? "–" : `${value.toFixed(1)}%`);
 const groupOf = (label) => data.groups.find((group) => data.train[label] >= group.fewest);
-const scored = data.groups.filter((group) => group.key in balanced.scores);
+const scored = data.groups.filter(({ key }) => data.groups.length > 1 && key in balanced.scores);
 const overall = { key: "balanced", name: "All", colour: INK };
 
 function fill(node, attributes, children) {
@@ -49,7 +49,7 @@ function showCards() {
     );
   };
   const groups = scored.map(({ key, name, colour, size, fewest, most }) => {
-    const images = fewest === most ? count(most) : `${count(fewest)}–${count(most)}`;
+    const images = fewest === most ? count(most) : `${count(fewest)} to ${count(most)}`;
     const classes = size === 1 ? "1 class" : `${count(size)} classes`;
     return card(key, `${name} classes`, colour, `recall of ${classes} with ${images} training images`);
   });
@@ -70,7 +70,7 @@ const x = (t) => PLOT.left + ((PLOT.right - PLOT.left) * t) / (data.tilts.length
 const y = (value) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * (value - floor)) / (ceiling - floor);
 
 function showChart() {
-  const parts = [svg("text", { x: 4, y: 10 }, "Recall")];
+  const parts = [svg("text", { x: 4, y: 12 }, "Recall")];
   const across = (value) => ({ x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) });
   for (let value = floor; value <= ceiling; value += ceiling - floor > 20 ? 10 : 5) {
     parts.push(
@@ -100,7 +100,7 @@ function showChart() {
     );
   }
   if (state.given) {
-    const place = { x: PLOT.right, y: 10, "text-anchor": "end" };
+    const place = { x: PLOT.right, y: 12, "text-anchor": "end" };
     parts.push(svg("text", place, "Dotted levels: your preference"));
   }
   byId("chart").replaceChildren(...parts);
@@ -173,7 +173,7 @@ function show() {
   const weight = data.middles[+middle.value];
   const stop = data.tilts[+tilt.value] + (weight === 1 ? "" : `, mid-sized ×${weight}`);
   const position = state.given ? "your preference" : stop;
-  byId("position").textContent = position[0].toUpperCase() + position.slice(1);
+  byId("position").textContent = state.given ? "As you gave it" : stop[0].toUpperCase() + stop.slice(1);
   tilt.setAttribute("aria-valuetext", stop);
   for (const node of document.querySelectorAll(".under")) node.textContent = position;
   byId("option").textContent = current().option;
