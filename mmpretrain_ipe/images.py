@@ -158,7 +158,7 @@ def image_paths(folder: str | Path, visited: set[str] | None = None) -> Iterator
         return
     visited.add(real)
     for entry in visible_entries(folder):
-        if entry.is_dir():
+        if is_folder(entry):
             yield from image_paths(entry.path, visited)
         elif has_image_suffix(entry.name):
             yield entry.path
@@ -176,6 +176,14 @@ def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     except OSError as error:
         raise UserError(f"cannot list {folder}: {error.strerror}. Check the path.") from error
     return sorted(visible, key=lambda entry: entry.name)
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """Tell whether an entry is a folder or a link to one. A link to itself is neither."""
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
 
 
 def has_image_suffix(name: str) -> bool:

@@ -75,7 +75,7 @@ class Audit:
     ) -> Split:
         """Leave out the images whose fingerprint is in ``seen``, noting them as ``what``."""
         known = np.isin(self.fingerprints(split), seen)
-        self._note(what, [_name(split, index) for index in np.flatnonzero(known)], listed)
+        self._note(what, [_name(split, index) for index in np.flatnonzero(known).tolist()], listed)
         return split.select(~known)
 
     def fingerprints(self, *splits: Split) -> np.ndarray:

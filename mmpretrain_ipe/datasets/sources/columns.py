@@ -41,9 +41,11 @@ def find_columns(rows: list[Row], file: Path, label_column: str | None) -> Label
     candidates = _label_columns(columns, titles, label_column)
     if not columns:
         raise UserError(f"{file} has no labels. Give each row a path, a comma and a label.")
+    if label_column and not candidates:
+        raise UserError(f'{file} has no column "{label_column}". Correct data_source.label_column.')
     if len(candidates) != 1:
         raise UserError(
-            f"cannot tell which of {some([titles[index] for index in candidates or columns])} in "
+            f"cannot tell which of {some([titles[index] for index in candidates])} in "
             f'{file} holds the labels. Head that column, and no other, "label".'
         )
     return LabelTable(body, path, candidates[0], split, titles[candidates[0]])
@@ -72,6 +74,7 @@ def _path_column(columns: dict[int, list[str]], titles: dict[int, str], file: Pa
             return exact[0]
     if len(found) > 1:
         found = [index for index in found if _is_path_title(titles[index])] or found
+        found = [index for index in found if _key(titles[index]) not in ("id", "name")] or found
     if len(found) > 1:
         raise UserError(
             f"cannot tell which of {some([titles[index] for index in found])} in {file} holds the "

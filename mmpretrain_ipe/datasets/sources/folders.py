@@ -13,7 +13,7 @@ from mmpretrain_ipe.datasets.sources.listing import (
     some,
 )
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import has_image_suffix, image_paths, visible_entries
+from mmpretrain_ipe.images import has_image_suffix, image_paths, is_folder, visible_entries
 
 
 def list_folders(root: Path) -> Listing:
@@ -53,7 +53,7 @@ def _class_folders(folder: Path, root: Path, notes: list[str]) -> dict[str, list
         notes.append(f"Left out {loose:,} image(s) in {folder} that are in no class folder.")
     # A link back to these would give every image one label.
     above = {str(root.resolve()), str(folder.resolve())}
-    classes = defaultdict(list)
+    classes: dict[str, list[str]] = defaultdict(list)
     nested = []
     for class_folder in _subfolders(folder):
         paths = list(image_paths(class_folder, set(above)))
@@ -107,7 +107,7 @@ def _split_named(name: str) -> str | None:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [Path(entry.path) for entry in visible_entries(folder) if entry.is_dir()]
+    return [Path(entry.path) for entry in visible_entries(folder) if is_folder(entry)]
 
 
 def _has_images(folder: Path) -> bool:

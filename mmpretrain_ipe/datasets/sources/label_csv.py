@@ -15,7 +15,7 @@ from mmpretrain_ipe.datasets.sources.listing import (
     some,
 )
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import has_image_suffix, visible_entries
+from mmpretrain_ipe.images import has_image_suffix, is_folder, visible_entries
 from mmpretrain_ipe.tables import Row, read_rows
 
 
@@ -78,9 +78,9 @@ def _locate(names: Sequence[str], file: Path) -> list[str]:
     The whole table takes one way, so that a missing file is never replaced by a namesake.
     """
     for base in (file.parent, Path()):
-        paths = [str(base / name) for name in names]
+        paths = [_in_any_case(str(base / name)) for name in names]
         if any(map(os.path.isfile, paths)):
-            return [_in_any_case(path) for path in paths]
+            return paths
     nearby = _images_by_name(file.parent)
     if not any(name.casefold() in nearby for name in names):
         raise UserError(
@@ -95,10 +95,8 @@ def _locate(names: Sequence[str], file: Path) -> list[str]:
 
 def _in_any_case(path: str) -> str:
     """Forgive ``.jpg`` for ``.JPG``, as the systems do on which most tables are made."""
-    if Path(path).is_file():
-        return path
     stem, _, suffix = path.rpartition(".")
-    spellings = (f"{stem}.{suffix.upper()}", f"{stem}.{suffix.lower()}")
+    spellings = (path, f"{stem}.{suffix.upper()}", f"{stem}.{suffix.lower()}")
     return next(filter(os.path.isfile, spellings), path)
 
 
@@ -106,7 +104,7 @@ def _images_by_name(folder: Path) -> dict[str, list[str]]:
     """Index the images in a folder and one level below it, with and without their suffix."""
     entries = visible_entries(folder)
     for entry in list(entries):
-        if entry.is_dir() and os.access(entry, os.R_OK):
+        if is_folder(entry) and os.access(entry, os.R_OK):
             entries += visible_entries(entry.path)
     index = defaultdict(list)
     for entry in entries:

@@ -29,7 +29,9 @@ class Split:
         """Keep the samples that a boolean mask of shape ``(N,)`` marks."""
         if isinstance(self.images, np.ndarray):
             return Split(self.images[mask], self.labels[mask])
-        return Split([self.images[index] for index in np.flatnonzero(mask)], self.labels[mask])
+        return Split(
+            [self.images[index] for index in np.flatnonzero(mask).tolist()], self.labels[mask]
+        )
 
     def members(self) -> list[np.ndarray]:
         """List the indices of each class that is present, in class order."""
