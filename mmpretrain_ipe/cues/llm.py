@@ -18,7 +18,8 @@ from mmpretrain_ipe.errors import UserError
 
 # Classes a query, in each round. Smaller queries help where replies were cut off or skipped some.
 BATCH_SIZES = (16, 8, 4)
-SHORTLIST = 24
+# With a full batch and its reply, this fits the 4,096 tokens that local servers often allow.
+SHORTLIST = 20
 MAX_NEIGHBOURS = 20
 PARALLEL_QUERIES = 4
 UNANSWERED = -1

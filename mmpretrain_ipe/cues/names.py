@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mmpretrain_ipe.errors import UserError
 
-_CODE = re.compile(r"(n|class|label)?[ _-]?\d+", re.IGNORECASE)
+_CODE = re.compile(r"(.*/)?(n|class|label)?[ _-]?\d+", re.IGNORECASE)
 _WORDNET_ID = re.compile(r"n\d{8}")
 
 

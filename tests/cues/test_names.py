@@ -16,6 +16,8 @@ def test_digits_are_names_but_class_numbers_are_not():
     check_meaningful(list("0123456789"))
     with pytest.raises(UserError, match="in words"):
         check_meaningful([str(number) for number in range(100)])
+    with pytest.raises(UserError, match="Aves/2761"):
+        check_meaningful(["Aves/2761", "Plantae/7477"])
 
 
 def test_an_exact_name_wins_over_a_loose_one():

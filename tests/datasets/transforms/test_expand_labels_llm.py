@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from mmpretrain.datasets.categories import CIFAR100_CATEGORIES
 from mmpretrain.registry import TRANSFORMS
+from tokenizers import Tokenizer
 
 from mmpretrain_ipe.cues import llm, neighbours
 from mmpretrain_ipe.datasets.transforms.expand_labels import ExpandLabelsLLM
@@ -35,10 +37,12 @@ NEXT_BIRD = [[number, (number + 1) % 40] for number in range(40)]
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        lines = request["messages"][0]["content"].splitlines()
-        offered, asked = (json.loads(line) for line in lines if line.startswith("["))
-        self.server.seen.append(dict(offered=offered, asked=asked, headers=str(self.headers)))
+        prompt = request["messages"][0]["content"]
+        offered, asked = (json.loads(line) for line in prompt.splitlines() if line.startswith("["))
         reply = self.server.reply(asked)
+        self.server.seen.append(
+            dict(offered=offered, asked=asked, text=f"{prompt}{reply}", headers=str(self.headers))
+        )
         if isinstance(reply, str):
             choice = dict(message=dict(role="assistant", content=reply))
             reply = 200, json.dumps(dict(choices=[choice], usage=dict(total_tokens=100)))
@@ -212,11 +216,30 @@ def test_cifar100_gets_the_shipped_list_however_it_is_spelled(log):
     assert apple == ["Apple", "Pear", "Orange", "Sweet Pepper", "Apple", "Apple"]
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason=f"../shared/data/{REFERENCE.name} is absent")
-def test_the_shipped_list_mostly_agrees_with_the_authors(tmp_path):
+def reference(name):
+    if not REFERENCE.exists():
+        pytest.skip(f"../shared/data/{REFERENCE.name} is absent")
     with tarfile.open(REFERENCE) as archive:
-        file = tmp_path / "authors.json"
-        file.write_bytes(archive.extractfile("./cifar100_neighbours.json").read())
+        return archive.extractfile(f"./{name}").read()
+
+
+def test_inaturalist_needs_under_three_million_tokens(server, monkeypatch):
+    names = reference("inat2018_names.txt").decode().splitlines()
+    # Random shortlists hardly overlap, so they cost more tokens than a real encoder's.
+    vectors = torch.randn(len(names), 32, generator=torch.Generator().manual_seed(0))
+    monkeypatch.setattr(neighbours, "embed", lambda _: F.normalize(vectors))
+    server.reply = lambda asked: json.dumps(dict.fromkeys(asked, asked[:5]), indent=2)
+    cues(names, **server.settings)
+    tokenizer = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokens = [len(text) for text in tokenizer.encode_batch_fast([q["text"] for q in server.seen])]
+    print(f"{len(tokens)} queries, {sum(tokens):,} tokens, at most {max(tokens):,} in one")
+    assert sum(len(query["asked"]) for query in server.seen) == 8142
+    assert sum(tokens) < 3_000_000
+
+
+def test_the_shipped_list_mostly_agrees_with_the_authors(tmp_path):
+    file = tmp_path / "authors.json"
+    file.write_bytes(reference("cifar100_neighbours.json"))
     ours, theirs = (
         {(own, other) for own, *row in cues(CIFAR100_CATEGORIES, file=source) for other in row}
         - {(own, own) for own in range(100)}

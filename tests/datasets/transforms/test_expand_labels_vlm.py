@@ -22,7 +22,7 @@ LABELS = np.arange(20) % 12
 
 
 @pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
+def clip_name(tmp_path_factory):
     return write_tiny_clip(tmp_path_factory.mktemp("clip"))
 
 
@@ -38,12 +38,12 @@ def embedded(monkeypatch):
 
 
 @pytest.fixture
-def cues(tiny, tmp_path, monkeypatch):
+def cues(clip_name, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
     def compute(images=IMAGES, classes=CLASSES, **settings):
         labels = LABELS % len(classes)
-        transform = TRANSFORMS.build({"type": "ExpandLabelsVLM", "model": tiny, **settings})
+        transform = TRANSFORMS.build({"type": "ExpandLabelsVLM", "model": clip_name, **settings})
         transform.prepare(images, labels, classes)
         transform = pickle.loads(pickle.dumps(transform))
         samples = [transform(dict(sample_idx=i, gt_label=int(y))) for i, y in enumerate(labels)]
@@ -52,9 +52,9 @@ def cues(tiny, tmp_path, monkeypatch):
     return compute
 
 
-def test_cues_are_the_label_and_the_best_other_classes(cues, tiny, monkeypatch):
+def test_cues_are_the_label_and_the_best_other_classes(cues, clip_name, monkeypatch):
     monkeypatch.setattr(clip, "native_bf16", lambda device: False)
-    model, preprocess = open_clip.create_model_from_pretrained(tiny)
+    model, preprocess = open_clip.create_model_from_pretrained(clip_name)
     prompts = [f"a photo of a {name.replace('_', ' ')}." for name in CLASSES]
     with torch.no_grad():
         pixels = torch.stack([preprocess(Image.fromarray(image)) for image in IMAGES])

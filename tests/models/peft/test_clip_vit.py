@@ -30,17 +30,19 @@ IMAGES = torch.randn(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
 
 @pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
+def clip_name(tmp_path_factory):
     return write_tiny_clip(tmp_path_factory.mktemp("clip"))
 
 
-def build(tiny, method, **settings):
+def build(clip_name, method, **settings):
     peft = method and dict(type=method)
-    return MODELS.build(dict(type="CLIPViT", model=tiny, peft=peft, num_classes=100, **settings))
+    return MODELS.build(
+        dict(type="CLIPViT", model=clip_name, peft=peft, num_classes=100, **settings)
+    )
 
 
-def original(tiny, **settings):
-    visual = open_clip.create_model(tiny, **settings).visual.eval()
+def original(clip_name, **settings):
+    visual = open_clip.create_model(clip_name, **settings).visual.eval()
     visual.proj = None
     return visual
 
@@ -56,11 +58,11 @@ def trained(backbone):
 
 
 @pytest.mark.parametrize("method", [None, "LoRA", "Adapter", "AdaptFormer"])
-def test_starts_as_the_frozen_model(tiny, method):
-    backbone = build(tiny, method)
+def test_starts_as_the_frozen_model(clip_name, method):
+    backbone = build(clip_name, method)
     backbone.init_weights()
     (features,) = backbone(IMAGES)
-    torch.testing.assert_close(features, original(tiny)(IMAGES))
+    torch.testing.assert_close(features, original(clip_name)(IMAGES))
 
 
 def test_a_model_with_plain_gelu_is_reproduced(tmp_path):
@@ -69,8 +71,8 @@ def test_a_model_with_plain_gelu_is_reproduced(tmp_path):
 
 
 @pytest.mark.parametrize("method", TRAINED)
-def test_trains_and_saves_only_its_own_parameters(tiny, method):
-    backbone = build(tiny, method)
+def test_trains_and_saves_only_its_own_parameters(clip_name, method):
+    backbone = build(clip_name, method)
     before = copy.deepcopy(dict(backbone.named_parameters()))
     after = dict(trained(backbone).named_parameters())
     changed = {name for name in before if not torch.equal(before[name], after[name])}
@@ -81,8 +83,8 @@ def test_trains_and_saves_only_its_own_parameters(tiny, method):
 
 
 @pytest.mark.parametrize("method", TRAINED)
-def test_matches_the_method_written_out_on_open_clip(tiny, method):
-    backbone, visual = trained(build(tiny, method)), original(tiny)
+def test_matches_the_method_written_out_on_open_clip(clip_name, method):
+    backbone, visual = trained(build(clip_name, method)), original(clip_name)
     state = backbone.state_dict()
 
     def bottleneck(x, at):
@@ -117,30 +119,30 @@ def test_matches_the_method_written_out_on_open_clip(tiny, method):
     ],
     ids=["torch", "mmengine"],
 )
-def test_a_checkpoint_loads_strictly_inside_a_classifier(tiny, save, load):
-    model = nn.Sequential(trained(build(tiny, "LoRA")))
+def test_a_checkpoint_loads_strictly_inside_a_classifier(clip_name, save, load):
+    model = nn.Sequential(trained(build(clip_name, "LoRA")))
     state = save(model)
     assert sum(value.numel() for value in state.values()) == TRAINED["LoRA"]
-    fresh = nn.Sequential(build(tiny, "LoRA"))
+    fresh = nn.Sequential(build(clip_name, "LoRA"))
     load(fresh, state)
     assert torch.equal(fresh(IMAGES)[0], model(IMAGES)[0])
     with pytest.raises(RuntimeError, match="prompts"):
-        load(nn.Sequential(build(tiny, "VPTDeep")), state)
+        load(nn.Sequential(build(clip_name, "VPTDeep")), state)
     del state["0.blocks.1.value.lora_up.weight"]
     with pytest.raises(RuntimeError, match="lora_up"):
         load(fresh, state)
 
 
-def test_base_weights_that_were_unfrozen_are_saved_too(tiny):
-    backbone, fresh = build(tiny, None), build(tiny, None)
+def test_base_weights_that_were_unfrozen_are_saved_too(clip_name):
+    backbone, fresh = build(clip_name, None), build(clip_name, None)
     backbone.final_norm.requires_grad_(True)
     fresh.load_state_dict(trained(backbone).state_dict())
     assert torch.equal(fresh(IMAGES)[0], backbone(IMAGES)[0])
 
 
-def test_runs_at_another_resolution_and_resizes_its_input(tiny):
-    backbone, small = build(tiny, None, img_size=16), IMAGES[..., :16, :16]
-    torch.testing.assert_close(backbone(small)[0], original(tiny, force_image_size=16)(small))
+def test_runs_at_another_resolution_and_resizes_its_input(clip_name):
+    backbone, small = build(clip_name, None, img_size=16), IMAGES[..., :16, :16]
+    torch.testing.assert_close(backbone(small)[0], original(clip_name, force_image_size=16)(small))
     flat = IMAGES[..., :1, :1]
     for size in (8, 40):
         torch.testing.assert_close(
@@ -148,8 +150,8 @@ def test_runs_at_another_resolution_and_resizes_its_input(tiny):
         )
 
 
-def test_the_text_head_ranks_as_zero_shot_clip_does(tiny):
-    backbone, clip = build(tiny, "LoRA"), open_clip.create_model(tiny).eval()
+def test_the_text_head_ranks_as_zero_shot_clip_does(clip_name):
+    backbone, clip = build(clip_name, "LoRA"), open_clip.create_model(clip_name).eval()
     weights = backbone.class_weights(["oak_tree", "fox"])
     texts = clip.encode_text(
         open_clip.tokenize(["a photo of a oak tree.", "a photo of a fox."], 16), normalize=True
@@ -161,15 +163,15 @@ def test_the_text_head_ranks_as_zero_shot_clip_does(tiny):
 
 
 @pytest.mark.parametrize("method", ["LoRA", "AdaptFormer", "VPTDeep"])
-def test_bfloat16_stays_close(tiny, method):
-    backbone = trained(build(tiny, method))
+def test_bfloat16_stays_close(clip_name, method):
+    backbone = trained(build(clip_name, method))
     with torch.autocast("cpu", torch.bfloat16):
         (features,) = backbone(IMAGES)
     assert F.cosine_similarity(features, backbone(IMAGES)[0]).min() > 0.999
 
 
-def test_exports_to_onnx_for_any_batch_size(tiny, tmp_path):
-    backbone = trained(build(tiny, "VPTDeep", img_size=40)).eval()
+def test_exports_to_onnx_for_any_batch_size(clip_name, tmp_path):
+    backbone = trained(build(clip_name, "VPTDeep", img_size=40)).eval()
     path = tmp_path / "backbone.onnx"
     torch.onnx.export(backbone, (IMAGES[:2],), path, dynamic_shapes=[{0: "batch"}], verbose=False)
     (features,) = onnxruntime.InferenceSession(path).run(None, {"images": IMAGES.numpy()})
@@ -196,9 +198,9 @@ def test_default_ranks():
         (dict(model="ViT-Z"), "no such architecture"),
     ],
 )
-def test_mistakes_are_named(tiny, settings, message):
+def test_mistakes_are_named(clip_name, settings, message):
     with pytest.raises(UserError, match=message):
-        CLIPViT(**{"model": tiny, **settings})
+        CLIPViT(**{"model": clip_name, **settings})
 
 
 def test_a_folder_without_weights_is_not_used_at_random(tmp_path):
