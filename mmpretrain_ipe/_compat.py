@@ -1,9 +1,11 @@
 """Workarounds for the OpenMMLab stack, each with its cause."""
 
+import atexit
 import logging
 import sys
 import warnings
 from collections.abc import Callable
+from datetime import timedelta
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +15,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import CONFIGS
 
 
 def plug_in(components: str) -> None:
@@ -22,6 +25,7 @@ def plug_in(components: str) -> None:
         components: The module whose import registers our components.
     """
     register_post_import_hook(_find_packages_without_pkg_resources, "mmengine")
+    register_post_import_hook(_find_our_configs, "mmengine")
     register_post_import_hook(_import_optimizers_without_transformers, "mmengine")
     register_post_import_hook(lambda _: _extend_mmpretrain(components), "mmpretrain")
 
@@ -31,6 +35,8 @@ def _extend_mmpretrain(components: str) -> None:
 
     # mmcv-lite warns that it lacks a compiled operator, which no classifier uses.
     warnings.filterwarnings("ignore", message="Fail to import ``MultiScaleDeformableAttention")
+    # MMEngine wraps models with this argument, whose successor older versions of torch lack.
+    warnings.filterwarnings("ignore", message="`broadcast_buffers` is deprecated")
     # With pycocotools present, mmpretrain.models imports BLIP, which transformers 5 breaks.
     import_module("mmpretrain.utils.dependency").WITH_MULTIMODAL = False  # type: ignore[attr-defined]
     # A registry imports its locations at the first look-up, but has no public way to add one.
@@ -58,6 +64,20 @@ def _find_packages_without_pkg_resources(_: ModuleType) -> None:
     config: Any = import_module("mmengine.config.config")
     config.get_installed_path = installed_path
     config.is_installed = lambda package: find_spec(package) is not None
+
+
+def _find_our_configs(_: ModuleType) -> None:
+    # MMEngine takes bases such as "package::..." only from OpenMMLab's own packages.
+    config = import_module("mmengine.config").Config
+    find_others = config._get_cfg_path
+
+    def find(base: str, heir: str) -> tuple[str, str | None]:
+        package, _, name = base.partition("::")
+        if package != __package__:
+            return find_others(base, heir)
+        return str(CONFIGS / f"{name.removesuffix('.py')}.py"), None
+
+    config._get_cfg_path = staticmethod(find)
 
 
 def _import_optimizers_without_transformers(_: ModuleType) -> None:
@@ -100,11 +120,12 @@ def concerns_user(record: logging.LogRecord) -> bool:
     return not str(record.msg).startswith(('"FileClient" will', '"HardDiskBackend" is'))
 
 
-def join_cpu_group(launcher: str) -> None:
+def join_cpu_group(launcher: str, seconds: float | None) -> None:
     """Start the process group on CPUs, where MMEngine would fail in ``cuda.set_device``."""
     import torch.distributed as dist
 
     if launcher != "pytorch":
         raise UserError(f"the {launcher} launcher needs GPUs. On CPUs, use tools/dist_train.sh.")
     if not dist.is_initialized():
-        dist.init_process_group("gloo")
+        dist.init_process_group("gloo", timeout=timedelta(seconds=seconds) if seconds else None)
+        atexit.register(dist.destroy_process_group)

@@ -7,12 +7,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-import mmpretrain_ipe
 from mmpretrain_ipe.errors import UserError, first_line
-
-_PACKAGE = Path(mmpretrain_ipe.__file__).parent
-#: An installed package carries the configs inside; a checkout has them beside it.
-CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+from mmpretrain_ipe.files import CONFIGS
 
 
 def find_config(name: str | Path) -> Path:

@@ -10,6 +10,7 @@ from mmengine.registry import RUNNERS
 
 from mmpretrain_ipe.apis.configs import load_config
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE
+from mmpretrain_ipe.engine.resuming import AUTO
 from mmpretrain_ipe.engine.runner import IPERunner
 
 
@@ -38,8 +39,10 @@ def train(
         cfg_options: Overrides with dotted keys, such as ``{"train_cfg.max_epochs": 5}``.
     """
     loaded = load_config(config, data, work_dir, cfg_options)
-    if resume:
-        loaded.resume, loaded.load_from = True, None if resume is True else str(resume)
+    if resume is True:
+        loaded.resume = AUTO
+    elif resume:
+        loaded.resume, loaded.load_from = True, str(resume)
     runner: IPERunner = RUNNERS.build(loaded)
     runner.train()
     return TrainingResult(Path(runner.work_dir, MODEL_FILE), runner.metrics or {})

@@ -5,16 +5,22 @@ so that ``--help`` answers at once.
 """
 
 import argparse
+import errno
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from pkgutil import iter_modules
 
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import FULL_DISK
 
 COMMANDS = tuple(m.name for m in iter_modules(__path__) if not m.name.startswith("_"))
-_INTERRUPTED = 130
+INTERRUPTED = 130
+#: Names the folder in which the processes of ``dist_*.sh`` leave their error for the launcher.
+ERROR_FOLDER = "MMPRETRAIN_IPE_ERROR_FOLDER"
 
 
 def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None = None) -> None:
@@ -27,10 +33,20 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     try:
         command.run(parser.parse_args(argv))
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        _report(error)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
-        raise SystemExit(_INTERRUPTED) from None
+        raise SystemExit(INTERRUPTED) from None
+
+
+def _report(error: Exception) -> None:
+    line = f"error: {error}"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        line = f"error: cannot write: {error.strerror}. {FULL_DISK}"
+    try:
+        Path(os.environ[ERROR_FOLDER], str(os.getpid())).write_text(line, encoding="utf-8")
+    except (KeyError, OSError):
+        print(line, file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,15 +1,16 @@
 """One split of a data source, behind an MMPretrain pipeline."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from mmengine.dataset import Compose
-from mmengine.dist import barrier, is_main_process
 from mmpretrain.registry import DATASETS, TRANSFORMS
 from torch.utils.data import Dataset
 
 from mmpretrain_ipe.datasets.sources import Split
+from mmpretrain_ipe.processes import first_then_rest
 
 #: MMPretrain's transforms that give the same result every time. Ours say so themselves.
 DETERMINISTIC = ("LoadImageFromFile", "Resize", "ResizeEdge", "CenterCrop", "PackInputs")
@@ -46,14 +47,10 @@ class LongTailDataset(Dataset[dict[str, Any]]):
 
     def prepare(self) -> None:
         """Let transforms build their cues: the first process computes, the rest read its cache."""
-        for turn in (True, False):
-            if is_main_process() == turn:
-                for transform in self.pipeline.transforms:
-                    if hasattr(transform, "prepare"):
-                        transform.prepare(
-                            self.split.images, self.split.labels, self.metainfo["classes"]
-                        )
-            barrier()
+        arguments = self.split.images, self.split.labels, self.metainfo["classes"]
+        for transform in self.pipeline.transforms:
+            if hasattr(transform, "prepare"):
+                first_then_rest(partial(transform.prepare, *arguments))
 
     def get_gt_labels(self) -> np.ndarray:
         """All labels, shape ``(N,)``."""

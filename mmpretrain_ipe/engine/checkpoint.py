@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
@@ -18,7 +19,15 @@ FORMAT_VERSION = 1
 MODEL_FILE = "model.pth"
 Checkpoint = dict[str, Any]
 _CALIBRATION = tuple(field.name for field in fields(Calibration))
-_REQUIRED = ("config", "classes", "class_counts", "input_size", "state_dict", "seen", *_CALIBRATION)
+_REQUIRED: dict[str, Any] = {
+    "config": dict,
+    "classes": list,
+    "class_counts": list,
+    "input_size": list | tuple,
+    "state_dict": dict,
+    "seen": torch.Tensor,
+    **dict.fromkeys(_CALIBRATION, object),
+}
 
 
 def plain(value: Any) -> Any:
@@ -59,13 +68,17 @@ def seen_images(checkpoint: Checkpoint) -> np.ndarray:
     return checkpoint["seen"].numpy().view(np.uint64)
 
 
-def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
-    """Save atomically: a crash or a full disk leaves the previous file whole."""
-    # Writing to a file itself, torch reports a full disk as an opaque RuntimeError.
+def serialize(checkpoint: Checkpoint) -> memoryview:
+    """The file's bytes. Writing to a file itself, torch reports a full disk as an opaque error."""
     buffer = io.BytesIO()
     torch.save(plain(checkpoint), buffer)
+    return buffer.getbuffer()
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
+    """Save atomically: a crash or a full disk leaves the previous file whole."""
     with replacing(path) as partial:
-        partial.write_bytes(buffer.getbuffer())
+        partial.write_bytes(serialize(checkpoint))
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
@@ -92,9 +105,21 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             f"{path} has format version {version}, newer than this release reads "
             f"({FORMAT_VERSION}). Upgrade mmpretrain_ipe."
         )
-    if missing := [key for key in _REQUIRED if key not in checkpoint]:
-        raise UserError(f"{path} is damaged: it has no {missing[0]}. Use another checkpoint.")
+    for key, kind in _REQUIRED.items():
+        if key not in checkpoint or not isinstance(checkpoint[key], kind):
+            raise UserError(f"{path} is damaged: it has no {key}. Use another checkpoint.")
+    if not _checksums_hold(path):
+        raise UserError(f"{path} is damaged: a checksum fails. Copy it again.")
     return checkpoint
+
+
+def _checksums_hold(path: str | Path) -> bool:
+    """torch writes them but never checks them, and would load changed bytes as weights."""
+    try:
+        with ZipFile(path) as archive:
+            return archive.testzip() is None
+    except BadZipFile:
+        return False
 
 
 def restore(model: IPEClassifier, checkpoint: Checkpoint, path: str | Path) -> None:

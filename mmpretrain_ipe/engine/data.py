@@ -1,7 +1,7 @@
 """The datasets of one run, from its ``data_source`` or from MMPretrain's own dataset types."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
 from mmpretrain_ipe.engine.assembly import config_errors
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.preference.groups import shot_groups
+from mmpretrain_ipe.processes import first_then_rest
 
 _SPLITS = ("train", "val", "test")
 
@@ -41,7 +42,7 @@ class RunData:
 
     @cached_property
     def _splits(self) -> Splits:
-        splits = self._source.load()
+        splits = first_then_rest(self._source.load)
         _log(splits.notes)
         return splits
 
@@ -66,7 +67,7 @@ class RunData:
             raise UserError(f"a dataset's split is {name}. Use {', '.join(_SPLITS)}.")
         if name != "test" or self.trained_on is None:
             return getattr(self._splits, name), self._splits.classes
-        split, notes = self._source.load_test(*self.trained_on)
+        split, notes = first_then_rest(partial(self._source.load_test, *self.trained_on))
         _log(notes)
         return split, self.trained_on[0]
 

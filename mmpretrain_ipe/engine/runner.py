@@ -1,10 +1,12 @@
 """The runner that takes a config from data to a calibrated, evaluated ``model.pth``."""
 
+import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import barrier, broadcast_object_list, master_only
+from mmengine.hooks import CheckpointHook
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from mmpretrain.registry import RUNNERS
@@ -17,13 +19,16 @@ from mmpretrain_ipe.engine.assembly import build_classifier, config_errors, with
 from mmpretrain_ipe.engine.calibration import calibrate
 from mmpretrain_ipe.engine.data import RunData, training_facts
 from mmpretrain_ipe.engine.features import extract, gather
-from mmpretrain_ipe.engine.work_dir import latest_checkpoint, set_aside
+from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
+from mmpretrain_ipe.engine.saving import Saver
+from mmpretrain_ipe.engine.work_dir import latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.hardware import device_name
 from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.processes import on_first
 
 
 def _typed(loop: Any, default: str) -> Any:
@@ -48,8 +53,8 @@ class IPERunner(Runner):
     metrics: dict[str, Any] | None = None
     model: Any
     _load_from: Any
-    _resume: bool
-    _training = False
+    _resume: Any
+    _start: str | None = None
 
     @property
     def classifier(self) -> IPEClassifier:
@@ -57,9 +62,20 @@ class IPERunner(Runner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if self.launcher == "pytorch" and "RANK" not in os.environ:
+            raise UserError("--launcher pytorch needs torchrun. Use tools/dist_train.sh.")
         if self.distributed and not torch.cuda.is_available():
-            join_cpu_group(self.launcher)
+            join_cpu_group(self.launcher, env_cfg.get("dist_cfg", {}).get("timeout"))
         super().setup_env(env_cfg)
+
+    def set_randomness(
+        self, seed: Any, diff_rank_seed: bool = False, deterministic: bool = False
+    ) -> None:
+        """Give all processes one seed for their shards. The loop derives each one's own draws."""
+        super().set_randomness(seed, deterministic=deterministic)
+
+    def dump_config(self) -> None:
+        """Left to the first save, so that a test or a failing run overwrites no earlier config."""
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         self.logger.addFilter(concerns_user)
@@ -133,31 +149,41 @@ class IPERunner(Runner):
 
     def train(self) -> nn.Module:
         """Train, save, calibrate on the held-out images, save again, and test."""
+        with reserved(Path(self.work_dir)):
+            self._prepare_training()
+            with config_errors("test_cfg"):
+                test_loop = self.test_loop
+            super().train()
+            self._has_loaded = True
+            self.classifier.calibration = Calibration()
+            self._save(files.MODEL_FILE)
+            if self.val_loop is not None and len(self.val_dataloader.dataset):
+                metric = test_loop and test_loop.metric
+                self._calibrate(metric.scenarios if metric else SCENARIOS)
+                self._save(files.MODEL_FILE)
+            self.logger.info(f"The model is saved as {Path(self.work_dir, files.MODEL_FILE)}")
+            if test_loop is not None:
+                self.test()
+        return self.model
+
+    def _prepare_training(self) -> None:
         if self.data.trained_on is not None:
             self.data.trained_on = None
             self.model = self.wrap_model(
                 self.cfg.get("model_wrapper_cfg"), self._model_for_training()
             )
-        if self._resume and self._load_from is None:
-            self._load_from = latest_checkpoint(Path(self.work_dir))
-            self.logger.info(f"Resuming from {self._load_from or 'the start: no checkpoint yet'}.")
-            self._resume = self._load_from is not None
-        with config_errors("test_cfg"):
-            test_loop = self.test_loop
-        self._training = True
-        super().train()
-        self._training, self._has_loaded = False, True
-        self.classifier.calibration = Calibration()
-        self._save_model()
-        if self.val_loop is not None and len(self.val_dataloader.dataset):
-            self._calibrate(
-                test_loop.metric.scenarios if test_loop and test_loop.metric else SCENARIOS
-            )
-            self._save_model()
-        self.logger.info(f"The model is saved as {Path(self.work_dir, files.MODEL_FILE)}")
-        if test_loop is not None:
-            self.test()
-        return self.model
+        for hook in self.hooks:
+            if isinstance(hook, CheckpointHook):
+                self._saver.take_over(hook)
+        automatic = self._resume == AUTO or (self._resume and self._load_from is None)
+        if self._load_from is not None and (automatic or not self._resume):
+            self._start = str(self._load_from)
+        if automatic:
+            latest = on_first(lambda: latest_checkpoint(Path(self.work_dir)))
+            self.logger.info(f"Resuming from {latest or 'the start: no checkpoint yet'}.")
+            self._resume, self._load_from = latest is not None, latest or self._load_from
+        # The saved config describes the whole run, not how its last part was started.
+        self.cfg.merge_from_dict(dict(resume=False, load_from=self._start))
 
     def test(self) -> dict[str, Any]:
         """Score the test split, and write ``metrics.json``."""
@@ -165,24 +191,33 @@ class IPERunner(Runner):
         return self.metrics
 
     def _calibrate(self, scenarios: Any) -> None:
-        held_out = gather(extract(self.classifier.eval(), self.val_dataloader))
+        model, options = self.classifier.eval(), self.cfg.get("calibration", {})
+        held_out = gather(extract(model, self.val_dataloader))
         self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
-        if self.rank == 0:
-            options = self.cfg.get("calibration", {})
-            calibrate(self.classifier, held_out["inputs"], held_out["labels"], scenarios, **options)
-        found = [self.classifier.calibration]
-        broadcast_object_list(found)
-        self.classifier.calibration = found[0]
 
-    def _pack(self) -> files.Checkpoint:
+        def fit() -> Calibration:
+            calibrate(model, held_out["inputs"], held_out["labels"], scenarios, **options)
+            return model.calibration
+
+        model.calibration = on_first(fit)
+
+    @cached_property
+    def _saver(self) -> Saver:
+        return Saver(Path(self.work_dir), self.timestamp, self.cfg)
+
+    def _pack(self, epoch: int | None = None) -> files.Checkpoint:
         config = self.cfg.to_dict() | {"model": self._model_config}
-        return files.pack(self.classifier, config, self.data.seen)
+        state = {} if epoch is None else training_state(self, epoch, self._start)
+        return files.pack(self.classifier, config, self.data.seen) | state
 
-    @master_only
-    def _save_model(self) -> None:
-        files.write_checkpoint(self._pack(), Path(self.work_dir, files.MODEL_FILE))
+    def _save(self, name: str, epoch: int | None = None) -> None:
+        def save() -> None:
+            checkpoint = self._pack(epoch)
+            self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+            self._saver.save(checkpoint, name)
 
-    @master_only
+        on_first(save)
+
     def save_checkpoint(
         self,
         out_dir: str,
@@ -194,28 +229,9 @@ class IPERunner(Runner):
         by_epoch: bool = True,
         backend_args: Any = None,
     ) -> None:
-        """Save the model as in ``model.pth``, and what resuming needs."""
-        checkpoint = self._pack()
-        checkpoint["meta"] = {"epoch": self.epoch + 1, "iter": self.iter, **(meta or {})}
-        checkpoint["meta"] |= {
-            "seed": self.seed,
-            "kept": self.message_hub.get_info("keep_ckpt_ids"),
-        }
-        if save_optimizer and save_param_scheduler and by_epoch:
-            checkpoint["optimizer"] = self.optim_wrapper.state_dict()
-            checkpoint["param_schedulers"] = [s.state_dict() for s in self.param_schedulers or ()]
-        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
-        files.write_checkpoint(checkpoint, Path(out_dir, filename))
-
-    def load_or_resume(self) -> None:
-        """Load what the config names. Once that has worked, make room for this run's results."""
-        super().load_or_resume()
-        if self._training:
-            if self.rank == 0 and (
-                folder := set_aside(Path(self.work_dir), self.timestamp, not self._resume)
-            ):
-                self.logger.info(f"The results of an earlier run are now in {folder}")
-            barrier()
+        """Save the model as in ``model.pth``, and what resuming needs, in the work directory."""
+        resumable = save_optimizer and save_param_scheduler and by_epoch
+        self._save(filename, (meta or {}).get("epoch", self.epoch + 1) if resumable else None)
 
     def load_checkpoint(self, filename: str) -> files.Checkpoint:
         """Load weights and calibration strictly, running nothing from the file."""
@@ -228,26 +244,5 @@ class IPERunner(Runner):
     def resume(self, filename: str) -> None:
         """Go on from the end of a checkpoint's epoch, exactly as an unbroken run would."""
         checkpoint = self.load_checkpoint(filename)
-        if "optimizer" not in checkpoint:
-            raise UserError(f"{filename} has no training state. Resume from an epoch_N.pth.")
-        meta, loop = checkpoint["meta"], self.train_loop
-        if checkpoint["class_counts"] != self.classifier.class_counts.tolist() or meta[
-            "iter"
-        ] != meta["epoch"] * len(loop.dataloader):
-            raise UserError(
-                f"{filename} was trained with other images, another batch size or another number "
-                "of processes. Restore those, or start from its weights with load_from."
-            )
-        loop._epoch, loop._iter = meta["epoch"], meta["iter"]
-        self._seed = loop.dataloader.sampler.seed = meta["seed"]
-        self.message_hub.update_info("keep_ckpt_ids", [int(epoch) for epoch in meta["kept"] or ()])
-        try:
-            self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
-            for scheduler, state in zip(
-                self.param_schedulers or (), checkpoint["param_schedulers"], strict=True
-            ):
-                scheduler.load_state_dict(state)
-        except ValueError as error:
-            raise UserError(
-                f"{filename} was trained with another optimizer or schedule. Use its config."
-            ) from error
+        restore_training(self, checkpoint, self._pack(self.epoch), filename)
+        self._start, self._saver.resumed = checkpoint["meta"]["load_from"], Path(filename)

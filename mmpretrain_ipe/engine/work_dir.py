@@ -1,37 +1,81 @@
-"""What a work directory holds from earlier runs."""
+"""The files of a work directory: one run writes there at a time, and no earlier result is lost."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
+from filelock import FileLock, Timeout
+
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE
 from mmpretrain_ipe.engine.test_loop import METRICS_FILE
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import remove_unfinished
+from mmpretrain_ipe.processes import on_first
+
+EPOCH_FILE = "epoch_{}.pth"
+# The loader workers of a killed run take up to five seconds to notice, and may share its lock.
+_LOCK_SECONDS = 6
+
+
+@contextmanager
+def reserved(work_dir: Path) -> Iterator[None]:
+    """Keep other training runs out until the block or this process ends."""
+    lock = FileLock(work_dir / ".training.lock")
+
+    def acquire() -> None:
+        try:
+            lock.acquire(timeout=_LOCK_SECONDS)
+        except Timeout as error:
+            raise UserError(
+                f"another run is training in {work_dir}. Wait for it, or choose another --work-dir."
+            ) from error
+        for pattern in ("*.pth", METRICS_FILE):
+            remove_unfinished(work_dir, pattern)
+
+    on_first(acquire)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def epoch_checkpoints(work_dir: Path) -> list[Path]:
+    """The checkpoints of whole epochs, oldest first."""
+    numbered = {
+        int(match[1]): path
+        for path in work_dir.glob(EPOCH_FILE.format("*"))
+        if (match := re.fullmatch(r"epoch_(\d+)", path.stem))
+    }
+    return [numbered[epoch] for epoch in sorted(numbered)]
 
 
 def latest_checkpoint(work_dir: Path) -> Path | None:
     """The last whole checkpoint. MMEngine's pointer to it is not written atomically."""
-    numbered = {
-        int(match[1]): path
-        for path in work_dir.glob("epoch_*.pth")
-        if (match := re.fullmatch(r"epoch_(\d+)", path.stem))
-    }
-    return numbered[max(numbered)] if numbered else None
+    return next(reversed(epoch_checkpoints(work_dir)), None)
 
 
-def set_aside(work_dir: Path, timestamp: str, checkpoints: bool) -> Path | None:
-    """Move an earlier run's results into a new folder, and return it if there were any.
+def earlier_results(work_dir: Path, resumed: Path | None) -> list[Path]:
+    """The files that a run would overwrite, or that a later resume could mistake for its own.
 
     Args:
-        checkpoints: Move its checkpoints too, so that a later resume cannot pick them up.
+        resumed: The checkpoint that the run goes on from. It and those before it stay the run's.
     """
-    earlier = [work_dir / MODEL_FILE, work_dir / METRICS_FILE]
-    if checkpoints:
-        earlier += [*work_dir.glob("epoch_*.pth"), *work_dir.glob("best_*.pth")]
-    earlier = [path for path in earlier if path.exists()]
-    if not earlier:
-        return None
+    checkpoints = epoch_checkpoints(work_dir)
+    resolved = [path.resolve() for path in checkpoints]
+    if resumed is not None and resumed.resolve() in resolved:
+        checkpoints = checkpoints[resolved.index(resumed.resolve()) + 1 :]
+    else:
+        checkpoints += work_dir.glob("best_*.pth")
+    results = [work_dir / MODEL_FILE, work_dir / METRICS_FILE]
+    return [*filter(Path.exists, results), *checkpoints]
+
+
+def set_aside(paths: Iterable[Path], work_dir: Path, timestamp: str) -> Path:
+    """Move files into a new folder of the work directory, and return it."""
     folder = Path(mkdtemp(prefix=f"before_{timestamp}_", dir=work_dir))
     folder.chmod(work_dir.stat().st_mode)
-    for path in earlier:
+    for path in paths:
         path.rename(folder / path.name)
     return folder

@@ -25,6 +25,8 @@ class ReverseLTEvaluator(BaseMetric):
     Args:
         ratios: The imbalance ratios of the forward and backward scenarios.
         class_counts: Training images of each class. The loops of this package fill this in.
+        collect_device: ``gpu`` gathers many processes' results through their process group, on CPUs
+            too. ``cpu`` needs a current directory that they all share.
     """
 
     default_prefix = ""
@@ -33,7 +35,7 @@ class ReverseLTEvaluator(BaseMetric):
         self,
         ratios: Sequence[int] = RATIOS,
         class_counts: Sequence[int] | None = None,
-        collect_device: str = "cpu",
+        collect_device: str = "gpu",
     ) -> None:
         super().__init__(collect_device)
         self.class_counts = class_counts

@@ -6,6 +6,7 @@ import torch
 from mmengine.hooks import LoggerHook, RuntimeInfoHook
 from mmpretrain.registry import HOOKS
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
 from mmpretrain_ipe.errors import UserError
 
@@ -39,11 +40,19 @@ class DeferredInfoHook(RuntimeInfoHook):
         for name in outputs:
             values = torch.stack([losses[name] for losses in self.pending]).cpu()
             if not values.isfinite().all():
-                raise UserError(
-                    f"the loss became NaN or infinite in epoch {runner.epoch + 1}. Lower "
-                    "optim_wrapper.optimizer.lr, lengthen param_scheduler.warmup, or set "
-                    "model.precision=fp32."
-                )
+                raise _diverged("loss", runner.epoch)
             for value in values.tolist():
                 runner.message_hub.update_scalar(f"train/{name}", value)
         self.pending.clear()
+
+    def after_train_epoch(self, runner: Any) -> None:
+        """No loss has seen the epoch's last update yet, and a checkpoint would keep it."""
+        if not get_total_norm(runner.model.parameters()).isfinite():
+            raise _diverged("weights", runner.epoch)
+
+
+def _diverged(what: str, epoch: int) -> UserError:
+    return UserError(
+        f"the {what} became NaN or infinite in epoch {epoch + 1}. Lower "
+        "optim_wrapper.optimizer.lr, lengthen param_scheduler.warmup, or set model.precision=fp32."
+    )

@@ -1,0 +1,62 @@
+"""What a training run writes into its work directory, and in which order."""
+
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.hooks import CheckpointHook
+from mmengine.logging import print_log
+
+from mmpretrain_ipe.engine.checkpoint import Checkpoint, serialize
+from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, earlier_results, epoch_checkpoints, set_aside
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.files import replacing
+
+
+class Saver:
+    """Touches older files only once a new one is whole, so that a failing run changes nothing.
+
+    Attributes:
+        config: The run's config, of which a copy is left with its first file.
+        resumed: The checkpoint that the run goes on from.
+        keep: How many checkpoints stay. Zero or less keeps all.
+    """
+
+    def __init__(self, work_dir: Path, timestamp: str, config: Config) -> None:
+        self.work_dir, self.timestamp, self.config = work_dir, timestamp, config
+        self.resumed: Path | None = None
+        self.keep = -1
+        self._moved_in = False
+
+    def take_over(self, hook: CheckpointHook) -> None:
+        """Relieve the hook of removing old checkpoints, which it does before it saves the new."""
+        if hook.out_dir or hook.filename_tmpl != EPOCH_FILE or not hook.by_epoch:
+            raise UserError(
+                "--resume looks for epoch_N.pth in the work directory. Remove out_dir, "
+                "filename_tmpl and by_epoch from default_hooks.checkpoint."
+            )
+        self.keep, hook.max_keep_ckpts = hook.max_keep_ckpts, -1
+
+    def save(self, checkpoint: Checkpoint, name: str) -> None:
+        """Write a checkpoint or the model."""
+        with replacing(self.work_dir / name) as partial:
+            partial.write_bytes(serialize(checkpoint))
+            if not self._moved_in:
+                self._move_in()
+        if self.keep > 0:
+            for path in epoch_checkpoints(self.work_dir)[: -self.keep]:
+                path.unlink()
+
+    def _move_in(self) -> None:
+        earlier = earlier_results(self.work_dir, self.resumed)
+        source = Path(self.config.filename or "config.py")
+        copy, text = self.work_dir / f"{source.stem}.py", self.config.pretty_text
+        is_source = self.config.filename and copy.resolve() == source.resolve()
+        if not is_source and copy.exists() and copy.read_bytes() != text.encode():
+            earlier.append(copy)
+        if earlier:
+            folder = set_aside(earlier, self.work_dir, self.timestamp)
+            print_log(f"The files of an earlier run are now in {folder}", logger="current")
+        if not is_source:
+            with replacing(copy) as partial:
+                partial.write_bytes(text.encode())
+        self._moved_in = True
