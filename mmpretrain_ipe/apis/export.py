@@ -25,7 +25,8 @@ from mmpretrain_ipe.preference.reading import Request, is_auto
 OPSET = 18
 # Protocol buffers, and so single ONNX files, end at 2 GiB.
 MAX_BYTES = 2 * 10**9
-TOLERANCE = 2e-3
+# Scores mostly agree to 1e-5, but the two may round a resized pixel to different grey levels.
+TOLERANCE = 0.01
 _LEAST_WEIGHT = 1e-30
 
 
@@ -174,8 +175,14 @@ def _describe(graph: _Graph, preference_inputs: bool) -> dict[str, str]:
 
 @torch.no_grad()
 def _compare(content: bytes, graph: _Graph, inputs: dict[str, Tensor]) -> None:
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    (scores,) = session.run(["scores"], {name: value.numpy() for name, value in inputs.items()})
+    try:
+        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        (scores,) = session.run(["scores"], {name: value.numpy() for name, value in inputs.items()})
+    except Exception as error:  # onnxruntime's errors share no other base class.
+        raise UserError(
+            f"onnxruntime cannot run the exported model: {first_line(error)}. Upgrade it, or use "
+            "the predict command."
+        ) from error
     gap = np.abs(scores - graph(**inputs)[0].numpy()).max()
     if not gap <= TOLERANCE:
         raise UserError(

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +10,9 @@ from tqdm import tqdm
 
 from mmpretrain_ipe.apis.prediction.cache import FeatureCache
 from mmpretrain_ipe.apis.prediction.encoding import Encoded, Encoder, model_identity
+from mmpretrain_ipe.apis.prediction.folding import fold_batch_norms
 from mmpretrain_ipe.apis.prediction.inputs import Images, Inputs
+from mmpretrain_ipe.apis.prediction.results import Result, to_results
 from mmpretrain_ipe.apis.prediction.spool import Spool
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.errors import PreferenceError, UserError, first_line
@@ -20,9 +21,7 @@ from mmpretrain_ipe.models.classifier import BALANCED, Steering
 from mmpretrain_ipe.models.steering import steer
 from mmpretrain_ipe.preference.reading import Request, is_auto
 
-Result = dict[str, Any]
 REVIEW_BELOW = 0.8
-_UNREAD = dict.fromkeys(("pred_label", "pred_score", "pred_class", "pred_scores"))
 
 
 class IPEInferencer:
@@ -51,6 +50,7 @@ class IPEInferencer:
     ) -> None:
         self.device = _usable(device)
         model, self.pipeline, stored = load_model(Path(checkpoint).expanduser())
+        fold_batch_norms(model.backbone)
         self.model, self.classes = model.to(self.device), model.classes
         self.reader, self.verbose = reader, verbose
         self.steering = BALANCED
@@ -73,17 +73,17 @@ class IPEInferencer:
                 inferencer, a stack of such arrays, or any iterable of these.
             preference: A sentence, ``(head, medium, tail)``, a CSV's path, a ``Preference``, or
                 ``"auto"``. Without, all classes count alike.
-            top_k: How many classes to rank in ``top_k``.
+            top_k: Above 1, adds ``top_k``: that many (class, score) pairs, the best first.
             review_below: A label with a lower score needs review, as does one that is not the
                 first choice without the preference.
             batch_size: Images in a pass of the backbone. The default suits the model and device.
 
         Returns:
             For each image ``pred_label``, ``pred_class``, ``pred_score`` and ``pred_scores``, and
-            also ``path``, ``top_k`` as (class, score) pairs, ``needs_review`` and ``error``. For an
-            unreadable image ``error`` is the reason, and the ``pred_*`` values are None.
+            also ``path``, ``needs_review`` and ``error``. For an unreadable image ``error`` is the
+            reason, and the ``pred_*`` values are None.
         """
-        batches = self.stream(images, preference, top_k, review_below, batch_size)
+        batches = self._classify(images, preference, top_k, review_below, batch_size, remember=True)
         return [result for batch in batches for result in batch]
 
     def stream(
@@ -95,25 +95,40 @@ class IPEInferencer:
         batch_size: int | None = None,
     ) -> Iterator[list[Result]]:
         """Like a call, but yield the results a batch at a time, in flat memory."""
+        return self._classify(images, preference, top_k, review_below, batch_size, remember=False)
+
+    def _classify(
+        self,
+        images: Images | Inputs,
+        preference: Request | None,
+        top_k: int,
+        review_below: float,
+        batch_size: int | None,
+        remember: bool,
+    ) -> Iterator[list[Result]]:
         if top_k < 1 or (batch_size is not None and batch_size < 1):
             raise UserError(f"the {'top k' if top_k < 1 else 'batch size'} must be 1 or more.")
         if not 0 <= review_below <= 1:
             raise UserError(f"a score is never {review_below:g}. Give a review limit from 0 to 1.")
-        parts: Iterable[Encoded] = self._encode(images, batch_size)
-        if is_auto(preference):
-            parts = Spool(parts)
-            sample = parts.sample()
-            steering = self._steer(None if sample is None else preference, sample)
-        else:
-            steering = self._steer(preference)
-        top_k = min(top_k, len(self.classes))
-        return (self._results(part, steering, top_k, review_below) for part in parts)
+        encoded = self._encode(images, batch_size, remember)
+        given = None if is_auto(preference) else self._steer(preference)
+
+        def batches() -> Iterator[list[Result]]:
+            parts: Iterable[Encoded] = encoded
+            if (steering := given) is None:
+                parts = Spool(encoded)
+                sample = parts.sample()
+                steering = self._steer(None if sample is None else preference, sample)
+            for part in parts:
+                yield to_results(self.model, part, steering, top_k, review_below)
+
+        return batches()
 
     def steer(self, preference: Request | None, images: Images | None = None) -> Steering:
         """Read and explain a preference without classifying. Only ``"auto"`` needs ``images``."""
         if not is_auto(preference):
             return self._steer(preference)
-        sample = None if images is None else Spool(self._encode(images, None)).sample()
+        sample = None if images is None else Spool(self._encode(images)).sample()
         if sample is None:
             raise PreferenceError('"auto" is estimated from images. Give some that can be read.')
         return self._steer(preference, sample)
@@ -124,62 +139,18 @@ class IPEInferencer:
             print(*steering.explanation, sep="\n", file=sys.stderr)
         return steering
 
-    def _encode(self, images: Images | Inputs, batch_size: int | None) -> Iterator[Encoded]:
+    def _encode(
+        self, images: Images | Inputs, batch_size: int | None = None, remember: bool = False
+    ) -> Iterator[Encoded]:
         inputs = images if isinstance(images, Inputs) else Inputs(images)
 
         def with_progress() -> Iterator[Encoded]:
             with tqdm(total=inputs.count, unit="image", delay=1, disable=not self.verbose) as bar:
-                for part in self._encoder(inputs, batch_size):
+                for part in self._encoder(inputs, batch_size, remember):
                     bar.update(len(part.paths))
                     yield part
 
         return with_progress()
-
-    def _results(
-        self, part: Encoded, steering: Steering, top_k: int, review_below: float
-    ) -> list[Result]:
-        predictions = (
-            prediction
-            for features in self.model.chunks(part.features)
-            for prediction in self._predict(features, steering, top_k, review_below)
-        )
-        return [
-            {**next(predictions), "path": path, "error": None}
-            if error is None
-            else {**_UNREAD, "top_k": [], "needs_review": True, "path": path, "error": error}
-            for path, error in zip(part.paths, part.errors, strict=True)
-        ]
-
-    @torch.no_grad()
-    def _predict(
-        self, features: Tensor, steering: Steering, top_k: int, review_below: float
-    ) -> list[Result]:
-        logits = self.model.scorer(features)
-        scores = logits(steering).softmax(1)
-        top_scores, top_labels = scores.topk(top_k)
-        confidence, best = top_scores[:, 0], top_labels[:, :1]
-        if steering is not BALANCED:
-            # A strong wish gives a high score even to a label that the image hardly supports.
-            plain = logits(BALANCED).softmax(1)
-            support = plain.gather(1, best)[:, 0]
-            confidence = torch.where(support < plain.amax(1), support, confidence)
-        return [
-            {
-                "pred_label": labels[0],
-                "pred_score": values[0],
-                "pred_class": self.classes[labels[0]],
-                "pred_scores": row,
-                "top_k": [(self.classes[labels[k]], values[k]) for k in range(top_k)],
-                "needs_review": not sure,
-            }
-            for labels, values, row, sure in zip(
-                top_labels.tolist(),
-                top_scores.tolist(),
-                scores.cpu().numpy(),
-                (confidence >= review_below).tolist(),
-                strict=True,
-            )
-        ]
 
 
 def _usable(device: str | torch.device | None) -> torch.device:

@@ -49,8 +49,8 @@ def run(args: argparse.Namespace) -> None:
     top_k = min(args.top_k, len(inferencer.classes))
     review_below = REVIEW_BELOW if args.review_below is None else args.review_below
     ascii_only = inputs.ascii and "".join(inferencer.classes).isascii()
+    batches = inferencer.stream(inputs, args.preference, top_k, review_below, args.batch_size)
     with open_table(out, ascii_only) if out else nullcontext(sys.stdout) as file:
-        batches = inferencer.stream(inputs, args.preference, top_k, review_below, args.batch_size)
         tally = write_rows(batches, file, top_k)
         if tally["errors"] == tally["rows"]:
             raise UserError("none of the images can be read. The error column gives the reasons.")

@@ -50,11 +50,11 @@ def only_registered(path: str | Path) -> Iterator[None]:
                 )
             return component
 
-        Registry.get = guarded  # type: ignore[method-assign,assignment]
+        Registry.get = guarded
         try:
             yield
         finally:
-            Registry.get = look_up  # type: ignore[method-assign]
+            Registry.get = look_up
 
 
 def check_plain(config: Any, path: str | Path) -> None:

@@ -15,16 +15,18 @@ from torch import Tensor
 
 from mmpretrain_ipe import __version__
 from mmpretrain_ipe.apis.prediction.cache import FeatureCache
-from mmpretrain_ipe.apis.prediction.inputs import Source, identify
+from mmpretrain_ipe.apis.prediction.inputs import Name, Source, identify
 from mmpretrain_ipe.apis.prediction.reading import PixelReader, Pixels, one_ahead
 from mmpretrain_ipe.images import UnreadableImage
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
 # The cache is asked about this many images at a time, or about arrays of this many bytes.
 _WINDOW, _WINDOW_BYTES = 1024, 2**26
-# Pixels in a default batch. A CPU is fastest while the activations fit into its own cache.
-_CPU_PIXELS, _GPU_PIXELS = 2**17, 2**22
+# Pixels in a default batch. A core is fastest while the activations fit into its own cache.
+_THREAD_PIXELS, _GPU_PIXELS = 2**15, 2**22
 _LEAST_BATCH = 8
+# Memory for features kept at hand, and what an entry takes beside its feature.
+_RECENT_BYTES, _ENTRY_BYTES = 2**28, 400
 
 
 @dataclass(frozen=True)
@@ -55,19 +57,41 @@ class Encoder:
         self.model, self.cache, self.identity = model, cache, identity
         self.read = PixelReader(pipeline, model.input_size)
         self.on_cpu = model.positions.device.type == "cpu"
-        pixels = (_CPU_PIXELS if self.on_cpu else _GPU_PIXELS) // math.prod(model.input_size)
-        self.batch_size = min(max(pixels, _LEAST_BATCH), _WINDOW)
+        pixels = _THREAD_PIXELS * torch.get_num_threads() if self.on_cpu else _GPU_PIXELS
+        self.batch_size = min(max(pixels // math.prod(model.input_size), _LEAST_BATCH), _WINDOW)
         self.shape = model.encode(torch.zeros(1, 3, *model.input_size)).shape[1:]
+        self._recent: dict[Name | None, bytes] = {}
 
-    def __call__(self, sources: Iterable[Source], batch_size: int | None) -> Iterator[Encoded]:
-        """Yield the images in order, each as soon as the backbone has seen those before it."""
+    def __call__(
+        self, sources: Iterable[Source], batch_size: int | None, remember: bool = False
+    ) -> Iterator[Encoded]:
+        """Yield the images in order, each as soon as the backbone has seen those before it.
+
+        Args:
+            remember: Also keep the features in memory, where the next pass finds them sooner.
+        """
+        room = _RECENT_BYTES // (4 * math.prod(self.shape) + _ENTRY_BYTES)
         for window in _windows(sources):
-            yield from self._encode_window(window, batch_size or self.batch_size)
+            names = [identify(source) for source in window]
+            found = [self._recent.get(name) for name in names]
+            if None not in found:
+                yield self._pack(window, found)
+                continue
+            yield from self._complete(window, names, found, batch_size or self.batch_size)
+            if remember:
+                if len(self._recent) + len(window) > room:
+                    self._recent.clear()
+                pairs = zip(names, found, strict=True)
+                self._recent.update((n, f) for n, f in pairs if n and isinstance(f, bytes))
 
-    def _encode_window(self, sources: list[Source], batch_size: int) -> Iterator[Encoded]:
-        keys = [name and self._key(name) for name in map(identify, sources)]
-        known = self.cache.get([key for key in keys if key])
-        found: list[Any] = [known.get(key) if key else None for key in keys]
+    def _complete(
+        self, sources: list[Source], names: list[Name | None], found: list[Any], batch_size: int
+    ) -> Iterator[Encoded]:
+        """Fill the gaps in ``found`` from the cache or else the backbone, yielding on the way."""
+        keys = {i: self._key(name) for i, name in enumerate(names) if name and found[i] is None}
+        known = self.cache.get(list(keys.values()))
+        for index, key in keys.items():
+            found[index] = known.get(key)
         missing = [index for index, feature in enumerate(found) if feature is None]
         batches = [missing[i : i + batch_size] for i in range(0, len(missing), batch_size)]
         decoded: Iterator[list[Pixels]] = (self.read([sources[i] for i in b]) for b in batches)
@@ -78,8 +102,8 @@ class Encoder:
             for batch, images in zip(batches, decoded, strict=True):
                 for index, feature in zip(batch, self._features(images), strict=True):
                     found[index] = feature
-                    if isinstance(feature, bytes) and (key := keys[index]):
-                        new[key] = feature
+                    if isinstance(feature, bytes) and index in keys:
+                        new[keys[index]] = feature
                 start, done = done, batch[-1] + 1
                 yield self._pack(sources[start:done], found[start:done])
         finally:
@@ -87,8 +111,8 @@ class Encoder:
         if done < len(sources):
             yield self._pack(sources[done:], found[done:])
 
-    def _key(self, name: bytes) -> bytes:
-        return hashlib.sha256(self.identity + name).digest()[:16]
+    def _key(self, name: Name) -> bytes:
+        return hashlib.sha256(self.identity + repr(name).encode()).digest()[:16]
 
     def _features(self, images: list[Pixels]) -> list[Any]:
         """Replace each array by its feature's bytes. Only arrays of one size can share a batch."""
@@ -131,7 +155,7 @@ def _windows(sources: Iterable[Source]) -> Iterator[list[Source]]:
     window, held = [], 0
     for source in sources:
         window.append(source)
-        held += getattr(source, "nbytes", 0)
+        held += source.nbytes if isinstance(source, np.ndarray) else 0
         if len(window) == _WINDOW or held >= _WINDOW_BYTES:
             yield window
             window, held = [], 0

@@ -16,9 +16,11 @@ from mmpretrain_ipe.images import UnreadableImage, image_paths, load_image
 Images = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
 #: A file's path, a BGR array, or the reason why an image in memory could not be read.
 Source = str | np.ndarray | UnreadableImage
+Name = tuple[Any, ...]
 
 # A listing up to this length is kept; a longer one is made again, so that memory stays flat.
 _KEPT = 20_000
+_PATHS, _PIXELS = (str, os.PathLike), (np.ndarray, Image.Image)
 # How long a file's time stamp may stand still: a kernel's clock tick, and FAT's two seconds.
 _FINE_TICK, _COARSE_TICK = 0.02, 2.0
 
@@ -46,15 +48,16 @@ class Inputs:
 
     def __iter__(self) -> Iterator[Source]:
         for image in self._listing or _expand(self._items):
-            if isinstance(image, Image.Image):
-                yield _to_bgr(image)
-            elif isinstance(image, np.ndarray) and self.count is None:
-                yield image.copy()  # A camera's generator may fill the same buffer again.
-            else:
+            if isinstance(image, str):
                 yield image
+            elif isinstance(image, np.ndarray):
+                # A camera's generator may fill the same buffer again.
+                yield image.copy() if self.count is None else image
+            else:
+                yield _to_bgr(image)
 
 
-def identify(source: Source) -> bytes | None:
+def identify(source: Source) -> Name | None:
     """Name an image's content: an array by its bytes, a file by its place, size and times.
 
     The time of the last status change, which no program can set back, reveals an edit that keeps
@@ -65,11 +68,9 @@ def identify(source: Source) -> bytes | None:
             file = os.stat(source)  # noqa: PTH116 (pathlib would double the cost)
         except OSError:
             return None
-        facts = file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
-        return b"%d %d %d %d %d %b" % (*facts, os.fsencode(source))
+        return source, file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
     if isinstance(source, np.ndarray):
-        content = hashlib.sha256(source.tobytes()).digest()
-        return f"{source.dtype.str}{source.shape}".encode() + content
+        return source.dtype, source.shape, hashlib.sha256(source.tobytes()).digest()
     return None
 
 
@@ -98,10 +99,11 @@ def _items(images: Images) -> Iterable[Any]:
 
 def _expand(items: Iterable[Any]) -> Iterator[str | np.ndarray | Image.Image]:
     for item in items:
-        if isinstance(item, np.ndarray | Image.Image):
+        if isinstance(item, _PATHS):
+            path = os.path.expanduser(item)  # noqa: PTH111
+            yield from _folder(path) if _is_folder(path) else (path,)
+        elif isinstance(item, _PIXELS):
             yield item
-        elif isinstance(item, str | os.PathLike):
-            yield from _files(os.path.expanduser(item))  # noqa: PTH111
         else:
             raise UserError(
                 f"a {type(item).__name__} is not an image. Give paths, NumPy arrays in BGR order, "
@@ -109,14 +111,14 @@ def _expand(items: Iterable[Any]) -> Iterator[str | np.ndarray | Image.Image]:
             )
 
 
-def _files(path: str) -> Iterator[str]:
+def _is_folder(path: str) -> bool:
     try:
-        is_folder = S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
+        return S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
     except OSError as error:
         raise UserError(f"cannot open {path}: {error.strerror}. Check the path.") from error
-    if not is_folder:
-        yield path
-        return
+
+
+def _folder(path: str) -> Iterator[str]:
     found = image_paths(path)
     if (first := next(found, None)) is None:
         raise UserError(f"{path} holds no images. Give image files, or a folder that has some.")

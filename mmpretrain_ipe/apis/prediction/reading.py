@@ -1,5 +1,6 @@
 """Running a model's test pipeline on files and arrays, as fast as the decoders allow."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +34,7 @@ class PixelReader:
 
     def __call__(self, sources: Sequence[Source]) -> list[Pixels]:
         """Read a batch. An image that cannot be read gives its error in place of an array."""
-        work = max(np.prod(self._shape), _bytes(sources[0]), _bytes(sources[-1]))
+        work = max(math.prod(self._shape), _bytes(sources[0]), _bytes(sources[-1]))
         threads = min(torch.get_num_threads(), len(sources), _MOST_THREADS)
         if threads == 1 or work < _THREADS_FROM:
             return [self._read(source) for source in sources]
@@ -65,9 +66,9 @@ class PixelReader:
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Prepare each item on another thread while the caller works on the one before."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)  # type: ignore[arg-type]
+        coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)  # type: ignore[arg-type]
+            coming = pool.submit(next, items, None)
             yield item
 
 

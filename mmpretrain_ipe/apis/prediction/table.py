@@ -32,9 +32,10 @@ def write_rows(
         if not tally:
             writer.writerow(header)
         for result in batch:
-            ranked = [
-                cell for name, score in result["top_k"] for cell in (as_text(name), f"{score:.6f}")
-            ] or [""] * 2 * top_k
+            ranked = [""] * 2 * top_k
+            if result["error"] is None:
+                best = result.get("top_k") or [(result["pred_class"], result["pred_score"])]
+                ranked = [cell for name, score in best for cell in (as_text(name), f"{score:.6f}")]
             review, error = result["needs_review"], as_text(result["error"] or "")
             flag = "yes" if review else "no"
             writer.writerow([as_text(result["path"]), *ranked[:2], flag, error, *ranked[2:]])
