@@ -15,7 +15,6 @@ from PIL import Image
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.images import decode, load_image, open_image
 
-Box = tuple[float, float, float, float]
 _LOG_ASPECT = math.log(4 / 3)
 
 
@@ -46,7 +45,8 @@ class LoadImage(BaseTransform):
         side = min(image.size) * self.crop_ratio
         left, top = (image.width - side) / 2, (image.height - side) / 2
         box = (left, top, left + side, top + side)
-        return _store(results, _cut(image, box, self.size, Image.Resampling.BICUBIC))
+        image = image.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
+        return _store(results, cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR))
 
     def _fits(self, pixels: np.ndarray) -> bool:
         square = pixels.shape == (self.size, self.size, 3)
@@ -77,14 +77,10 @@ class LoadRandomCrop(BaseTransform):
         else:
             image = from_bgr(results["img"])
             width, height = random_extent(image.width / image.height, self.scale)
-        left, top = np.random.random(2) * (1 - width, 1 - height)
-        box = (
-            left * image.width,
-            top * image.height,
-            min(left + width, 1) * image.width,
-            min(top + height, 1) * image.height,
-        )
-        return _store(results, _cut(image, box, self.size, Image.Resampling.BILINEAR))
+        wide, high = max(1, round(width * image.width)), max(1, round(height * image.height))
+        left = int(np.random.random() * (image.width - wide + 1))
+        top = int(np.random.random() * (image.height - high + 1))
+        return _store(results, _quick_cut(image, (left, top, left + wide, top + high), self.size))
 
     def _decode_for_crop(self, path: str) -> tuple[Image.Image, tuple[float, float]]:
         with open_image(path) as header:
@@ -126,8 +122,16 @@ def from_bgr(pixels: np.ndarray) -> Image.Image:
     return load_image(pixels)
 
 
-def _cut(image: Image.Image, box: Box, size: int, resample: Image.Resampling) -> np.ndarray:
-    return cv2.cvtColor(np.asarray(image.resize((size, size), resample, box)), cv2.COLOR_RGB2BGR)
+def _quick_cut(image: Image.Image, box: tuple[int, int, int, int], size: int) -> np.ndarray:
+    """Average whole blocks of pixels, then interpolate linearly by a factor below two.
+
+    OpenCV does not antialias, which so small a step can do without, and is far faster than Pillow.
+    """
+    factors = (max(1, (box[2] - box[0]) // size), max(1, (box[3] - box[1]) // size))
+    crop = image.crop(box) if factors == (1, 1) else image.reduce(factors, box)
+    # With its fourth byte, a pixel is copied out of Pillow as it lies in memory.
+    pixels = np.frombuffer(crop.tobytes("raw", "RGBX"), np.uint8).reshape(crop.height, -1, 4)
+    return cv2.cvtColor(cv2.resize(pixels, (size, size)), cv2.COLOR_RGBA2BGR)
 
 
 def _store(results: dict, pixels: np.ndarray) -> dict:

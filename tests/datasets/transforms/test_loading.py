@@ -84,13 +84,13 @@ def test_a_random_crop_is_upright_seeded_and_of_the_asked_area(tmp_path, source)
 def test_a_jpeg_is_decoded_small_but_never_below_the_crop(tmp_path, monkeypatch):
     Image.fromarray(ramps(800, 600)).save(tmp_path / "a.jpg")
     sides = []
-    cut = loading._cut
+    cut = loading._quick_cut
 
     def measuring(image, box, *arguments):
         sides.append(min(box[2] - box[0], box[3] - box[1]))
         return cut(image, box, *arguments)
 
-    monkeypatch.setattr(loading, "_cut", measuring)
+    monkeypatch.setattr(loading, "_quick_cut", measuring)
     np.random.seed(0)
     for _ in range(30):
         LoadRandomCrop(64)({"img_path": str(tmp_path / "a.jpg")})
