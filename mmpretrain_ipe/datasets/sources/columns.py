@@ -28,9 +28,12 @@ class LabelTable:
 def find_columns(rows: list[Row], file: Path, label_column: str | None) -> LabelTable:
     """Find the columns by their headers or, failing that, by what they hold."""
     header, body = _find_header(rows, file)
-    width = max(len(row.cells) for row in body)
+    width = max(len(row.cells) for row in (header, *body))
     columns = {index: [row.cell(index) for row in body] for index in range(min(width, 1000))}
-    columns = {index: cells for index, cells in columns.items() if any(cells)}
+    # An empty label column stays, or another one would be taken for it.
+    columns = {
+        i: cells for i, cells in columns.items() if any(cells) or _is_label_title(header.cell(i))
+    }
     titles = {index: header.cell(index) or f"column {index + 1}" for index in columns}
 
     path = _path_column(columns, titles, file)
@@ -103,11 +106,12 @@ def _label_columns(
     found = [index for index in columns if _is_label_title(titles[index])]
     if not found and len(columns) > 1:  # Neither row numbers nor a constant are labels.
         found = [index for index, cells in columns.items() if 1 < len(set(cells)) < len(cells)]
-    found = found or list(columns)
+    if not found:
+        return list(columns)
     if exact := [index for index in found if _key(titles[index]) == "label"]:
         return exact
     groupings = len(set(zip(*(columns[index] for index in found), strict=True)))
-    if found and all(len(set(columns[index])) == groupings for index in found):
+    if all(len(set(columns[index])) == groupings for index in found):
         # They agree, as class numbers and class names do. The names serve better.
         return [min(found, key=lambda index: sum(map(str.isdigit, columns[index])))]
     return found

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from mmpretrain_ipe.datasets.sources.columns import LabelTable, find_columns
 from mmpretrain_ipe.datasets.sources.listing import (
@@ -18,6 +19,9 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.images import has_image_suffix, is_folder, visible_entries
 from mmpretrain_ipe.tables import Row, read_rows
 
+# How R, pandas, spreadsheets and databases write a missing value.
+_NO_LABEL = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"})
+
 
 def list_csv(file: Path, label_column: str | None = None) -> Listing:
     """List the images of a table by class and split."""
@@ -27,7 +31,9 @@ def list_csv(file: Path, label_column: str | None = None) -> Listing:
     rows, skipped = [], []
     for row in table.rows:
         path = row.cell(table.path)
-        if row.cell(table.label) and (has_image_suffix(path) if suffixed else path):
+        if row.cell(table.label) not in _NO_LABEL and (
+            has_image_suffix(path) if suffixed else path
+        ):
             rows.append(row)
         else:
             skipped.append(row.line)
@@ -57,7 +63,8 @@ def _part(row: Row, table: LabelTable, file: Path) -> str:
 def _class_names(rows: list[Row], column: int, file: Path) -> list[str]:
     names = [class_name(row.cell(column)) for row in rows]
     if all(re.fullmatch(r"-?\d+([.,]0+)?", name) for name in names):
-        return [re.sub(r"[.,]0+$", "", name) for name in names]  # pandas may write 3 as 3.0.
+        # pandas may write 3 as 3.0, and an East Asian keyboard as ３.
+        return [re.sub(r"[.,]0+$", "", normalize("NFKC", name)) for name in names]
     spellings: dict[str, str] = {}
     for row, name in zip(rows, names, strict=True):
         if "\n" in name:

@@ -63,7 +63,7 @@ def test_paths_may_start_from_the_current_folder(table, monkeypatch):
 
 
 def test_numeric_labels_are_names(table, load):
-    file = table("", "{path},{label}", labels=["7", "7.0", "10", "10"])
+    file = table("", "{path},{label}", labels=["7", "7.0", "10", "１０"])
     assert load(FileSource(file)).classes == ("10", "7")
 
 
@@ -82,7 +82,7 @@ def test_a_split_column(table, load, header):
 
 def test_rows_that_cannot_be_used_are_noted(table, load):
     splits = load(
-        FileSource(table("path,label", "{path},{label}", "x.png,\nTotal,4\n000.png,leek"))
+        FileSource(table("path,label", "{path},{label}", "x.png,NaN\nTotal,4\n000.png,leek"))
     )
     assert len(splits.train) == 4
     notes = "\n".join(splits.notes)
@@ -108,6 +108,8 @@ def test_the_label_column_can_be_named(table):
         ("", "{path},{label}", "x.png,Leek", 'line 6: the label "Leek" differs from "leek"'),
         ("a,b,split", "{path},{label},train", "x.png,leek,", 'line 6: the split is ""'),
         ("", "{path},{label},train", "x.png,leeks,test", '"leeks" in .* Closest: leek'),
+        ("path,batch,label", "{path},{id},", "", "both a path and a label"),
+        ("path,day,weight", "{path},{row},{stem}", "", "which of day, weight"),
         ("left,right,label", "{path},{path},{label}", "", "which of left, right"),
     ],
 )
