@@ -100,10 +100,11 @@ def write_report(
 
 def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tuple[Split, list[str]]:
     """Read the test images through a registered source, which a checkpoint can only name."""
-    if not stored["config"].get("data_source") and data is None:
+    config = stored["config"].get("data_source")
+    if not config and data is None:
         raise UserError(f"{path} does not say where its data is. Pass test images as --data.")
     with config_errors(f"data_source in {path}"):
-        options = {**(stored["config"].get("data_source") or {"type": "FileSource"})}
+        options = {**(config or {"type": "FileSource"})}
         kind = str(options.pop("type"))
         if kind not in SOURCES.module_dict:
             raise UserError(
@@ -117,6 +118,8 @@ def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tupl
     split, notes = source.load_test(stored["classes"], seen_images(stored))
     if not len(split):
         raise UserError("the data has no test image to score. Pass other images as --data.")
+    if not config:
+        notes = [*notes, "The model has no record of its training images, so none was left out."]
     return split, notes
 
 

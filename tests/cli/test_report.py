@@ -70,6 +70,7 @@ def test_own_photos_are_scored_on_unseen_images_only(
     result = cli("report", work, "--preference", weights)
     assert result.code == 0 and str(work / "report.html") in result.out
     data = page_data(work / "report.html")
+    assert "68 image(s) that training has used" in result.out
     assert data["classes"] == ["cat", "雪豹"]
     assert data["test"] == [9, 3]  # 15% of each class, which training held out.
     assert data["given"]["option"] == f"--preference '{weights}'"
@@ -104,6 +105,13 @@ def test_nothing_is_downloaded(digits, refused, tmp_path, monkeypatch):
 )
 def test_only_a_registered_source_is_built(source, cause, digits, refused, tmp_path):
     assert cause in refused("report", with_source(digits.checkpoint, source, tmp_path))
+
+
+def test_a_model_without_a_source_scores_the_given_images(digits, cli, make_photos, tmp_path):
+    photos = make_photos(tmp_path / "photos", {"3": 2})
+    result = cli("report", with_source(digits.checkpoint, None, tmp_path), "--data", photos)
+    assert result.code == 0 and "no record of its training images" in result.out
+    assert page_data(tmp_path / "report.html")["test"] == [0, 0, 0, 2, 0, 0, 0, 0, 0, 0]
 
 
 def test_mistakes_get_one_line_and_write_nothing(digits, refused, tmp_path):
