@@ -28,7 +28,7 @@ def opened(tmp_path, monkeypatch):
     """Open an edited checkpoint beside code that leaves a mark if it is imported or unpickled."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    mark = "open('ran', 'w').close()\ndef run(*args, **kwargs): ...\n"
+    mark = "open('ran', 'w').close()\nfrom torch.nn import BatchNorm2d as run\n"
     Path("planted").mkdir()
     Path("planted/__init__.py").write_text(mark)
     Path("mc.py").write_text(mark)
@@ -91,6 +91,11 @@ def test_components_that_run_their_arguments_are_refused(opened, change):
 def test_a_pipeline_only_loads_and_resizes(opened, step):
     with pytest.raises(UserError, match=step["type"]):
         opened(lambda stored: pipeline(stored).append(step))
+
+
+def test_the_planted_code_does_run_without_the_guard(opened, tmp_path):
+    write_model(tmp_path / "own.pth", backbone={**TIMM, "norm_layer": "planted.run"})
+    (tmp_path / "ran").unlink()
 
 
 def test_pickled_code_is_refused(opened):
