@@ -1,0 +1,104 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from mmpretrain_ipe.engine.train_loop import BatchTrainLoop
+
+
+@pytest.fixture(autouse=True)
+def project(digits_config, tmp_path, monkeypatch):
+    """An empty folder to work in, with a config that trains in a second."""
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(
+        f"_base_ = {str(digits_config)!r}\n"
+        "model = dict(backbone=dict(depth=8))\n"
+        "train_cfg = dict(max_epochs=2)\n"
+        "default_hooks = dict(checkpoint=dict(interval=1))\n"
+        "calibration = dict(anchors=False)\n"
+        "custom_hooks = []\n"
+    )
+
+
+@pytest.fixture
+def epochs(monkeypatch):
+    """The (seed, epoch) of each epoch trained. Reaching one of ``.stops`` is a Ctrl-C."""
+
+    class Epochs(list):
+        stops = ()
+
+    trained, run_epoch = Epochs(), BatchTrainLoop.run_epoch
+
+    def watched(loop):
+        if (loop.runner.seed, loop.epoch) in trained.stops:
+            raise KeyboardInterrupt
+        trained.append((loop.runner.seed, loop.epoch))
+        run_epoch(loop)
+
+    monkeypatch.setattr(BatchTrainLoop, "run_epoch", watched)
+    return trained
+
+
+def recorded(path="work_dirs/reproduce/results.json"):
+    return json.loads(Path(path).read_text())
+
+
+def test_a_second_call_skips_what_finished_and_resumes_the_rest(cli, epochs, read_metrics):
+    epochs.stops = [(1, 1)]
+    assert cli("reproduce", "mine.py", "--seeds", 0, 1).code == 130
+    assert [run["seed"] for run in recorded()] == [0]
+    epochs.stops = []
+    assert (
+        cli("reproduce", "mine.py", "--seeds", 0, 1, "--cfg-options", "log_level=ERROR").code == 0
+    )
+    assert epochs == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    first, second = recorded()
+    assert (first["resumed"], second["resumed"]) == (False, True)
+    assert first["hardware"] and first["seconds"] > 0 and first["metrics"] != second["metrics"]
+    (folder,) = Path("work_dirs/reproduce").glob("mine_*/seed1")
+    assert second["metrics"] == pytest.approx(read_metrics(folder), abs=1e-3)
+    assert "| `mine.py` |" in Path("work_dirs/reproduce/results.md").read_text(encoding="utf-8")
+
+
+def test_a_changed_config_is_run_anew_and_options_get_a_name_of_their_own(cli, epochs):
+    cli("reproduce", "mine.py", "--seeds", 0)
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("epochs=2", "epochs=1"))
+    cli("reproduce", "mine.py", "--seeds", 0)
+    cli("reproduce", "mine.py", "--seeds", 0, "--cfg-options", "model.head.rank=2")
+    assert epochs == [(0, 0), (0, 1), (0, 0), (0, 0)]
+    assert [run["config"] for run in recorded()] == ["mine.py", "mine.py model.head.rank=2"]
+
+
+def test_another_machines_results_are_merged_and_the_prose_stays(cli, epochs):
+    cli("reproduce", "mine.py", "--seeds", 3, "--results", "fetched.json")
+    shutil.rmtree("work_dirs")
+    Path("docs").mkdir()
+    Path("docs/results.json").write_text(json.dumps([recorded("fetched.json")[0] | {"seed": 7}]))
+    Path("docs/results.md").write_text("Before.\n<!-- table: runs -->\n<!-- end -->\nAfter.\n")
+    Path("model-index.yml").touch()
+    result = cli("reproduce", "mine.py", "--seeds", 3, 7, "--merge", "fetched.json", "--missing")
+    assert result.code == 0 and len(epochs) == 2
+    page = Path("docs/results.md").read_text(encoding="utf-8")
+    assert page.startswith("Before.\n") and page.endswith("After.\n") and "| 3, 7 |" in page
+    assert "Models:" in Path("model-index.yml").read_text()
+
+
+def test_jobs_run_in_processes_of_their_own_and_one_failure_spares_the_rest(refused, epochs):
+    Path("broken.py").write_text("_base_ = 'mine.py'\nmodel = dict(backbone=dict(depth=9))\n")
+    error = refused("reproduce", "broken.py", "mine.py", "--seeds", 0, "--jobs", 2)
+    assert "1 of 2 runs failed, first broken.py, seed 0: a CIFAR ResNet has no depth 9" in error
+    assert [(run["config"], run["jobs"]) for run in recorded()] == [("mine.py", 2)] and not epochs
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["mine.py", "baseline"], "The tables are scenarios"),
+        (["mine.py", "--merge", "mine.py"], "cannot read results"),
+        (["mine.py", "--results", "results.md"], "ends in .json"),
+        (["mine.py", "--jobs", 0], "--jobs"),
+    ],
+)
+def test_mistakes_are_refused_before_any_training(refused, epochs, arguments, cause):
+    assert cause in refused("reproduce", *arguments) and not epochs
