@@ -1,4 +1,4 @@
-"""Time start-up, training beside stock MMPretrain, and steering at 100 and 8,142 classes."""
+"""Time start-up, training and streaming beside stock MMPretrain, and steering at two sizes."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.files import replacing
 
-_PARTS = ("start-up", "training", "cifar", "inaturalist")
+_PARTS = ("start-up", "training", "streaming", "cifar", "inaturalist")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
     if args.epochs < 1:
         raise UserError(f"--epochs is {args.epochs}. Time at least one.")
     from mmpretrain_ipe.apis.benchmark.steering import SIZES, time_steering
+    from mmpretrain_ipe.apis.benchmark.streaming import time_streaming
     from mmpretrain_ipe.apis.benchmark.suite import isolated, time_start_up
     from mmpretrain_ipe.apis.benchmark.training import time_epochs
     from mmpretrain_ipe.apis.configs import load_config
@@ -49,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
                 results[part] = time_start_up()
             elif part == "training":
                 results[part] = isolated(time_epochs, config, args.epochs)
+            elif part == "streaming":
+                results[part] = isolated(time_streaming)
             else:
                 results[part] = isolated(time_steering, SIZES[part], not args.no_sentences)
             lines = (f"  {name:<46}{value:>9.3f}" for name, value in results[part].items())

@@ -47,10 +47,10 @@ class BatchPreprocessor(BaseDataPreprocessor):
     def images(self, pixels: Tensor, training: bool = False) -> Tensor:
         """Normalise images ``(N, 3, H, W)`` from 0 to 255, augmenting them in training."""
         pixels = pixels.to(self.device, non_blocking=True)
-        images = (pixels.flip(1) if self.to_rgb else pixels) / 255
+        images = (pixels.flip(1) if self.to_rgb else pixels).to(torch.float32, copy=True).div_(255)
         if training:
             images = self.augments(images)
-        return (images - self.mean) / self.std
+        return images.sub_(self.mean).div_(self.std)
 
     def forward(self, data: Batch, training: bool = False) -> dict[str, Any]:
         """Give the classifier its ``inputs``, and in training its targets as ``data_samples``.

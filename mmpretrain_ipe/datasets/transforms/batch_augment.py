@@ -46,7 +46,8 @@ class BatchFlip(nn.Module):
     """Mirror half of the images left to right."""
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.where(_signed(images).view(-1, 1, 1, 1) > 0, images.flip(-1), images)
+        mirrored = images.flip(-1)
+        return torch.where(_signed(images).view(-1, 1, 1, 1) > 0, mirrored, images, out=mirrored)
 
 
 @BATCH_AUGMENTS.register_module()
