@@ -1,0 +1,5 @@
+# LIFT's schedule.
+_base_ = "sgd_200e.py"
+optim_wrapper = dict(optimizer=dict(lr=0.01, nesterov=False))
+param_scheduler = dict(warmup=0.0, decay="cosine")
+train_cfg = dict(max_epochs=10)
