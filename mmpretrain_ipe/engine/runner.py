@@ -1,7 +1,10 @@
 """The runner that takes a config from data to a calibrated, evaluated ``model.pth``."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from mmpretrain_ipe.datasets.loaders import Loader, build_loader
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, config_errors, without_starting_weights
 from mmpretrain_ipe.engine.calibration import calibrate
+from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
 from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
@@ -29,6 +33,8 @@ from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.processes import on_first
+
+_STARTS: dict[str, Iterator[int]] = defaultdict(count)
 
 
 def _typed(loop: Any, default: str) -> Any:
@@ -54,6 +60,7 @@ class IPERunner(Runner):
     model: Any
     _load_from: Any
     _resume: Any
+    _timestamp: str
     _start: str | None = None
 
     @property
@@ -67,6 +74,9 @@ class IPERunner(Runner):
         if self.distributed and not torch.cuda.is_available():
             join_cpu_group(self.launcher, env_cfg.get("dist_cfg", {}).get("timeout"))
         super().setup_env(env_cfg)
+        # MMEngine keeps loggers by the time, so runs in one second would share the first's log.
+        if earlier := next(_STARTS[self._timestamp]):
+            self._timestamp += f"_{earlier}"
 
     def set_randomness(
         self, seed: Any, diff_rank_seed: bool = False, deterministic: bool = False
@@ -101,7 +111,8 @@ class IPERunner(Runner):
     def _model_for_training(self) -> IPEClassifier:
         if self._train_dataloader is None:
             raise UserError("the config has no train_dataloader, and no checkpoint is given.")
-        self._train_dataset = self.data.dataset(self._train_dataloader["dataset"])
+        dataset = without_idle_cues(self._train_dataloader["dataset"], self._model_config)
+        self._train_dataset = self.data.dataset(dataset)
         return build_classifier(self._model_config, training_facts(self._train_dataset))
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:

@@ -60,6 +60,7 @@ class IPEClassifier(ImageClassifier):
         input_size: Height and width of an image, used to measure the head's ``in_channels``.
         neck: Optional; a feature map is pooled without one.
         cue_losses: A loss for each cue that the pipeline adds: ``vlm``, ``llm``, ``embedding``.
+            One that is None or has a ``loss_weight`` of 0 is left out.
         frozen: Train the head alone.
         precision: The backbone's arithmetic in training: ``bf16``, ``fp32``, or ``auto`` for bf16
             where the device has it natively. The head always uses fp32.
@@ -111,7 +112,7 @@ class IPEClassifier(ImageClassifier):
             {
                 cue: MODELS.build(with_known(c, **known))
                 for cue, c in (cue_losses or {}).items()
-                if c
+                if c and c.get("loss_weight") != 0
             }
         )
         self.to(memory_format=torch.channels_last)
