@@ -100,7 +100,19 @@ def embed_classes(model: Any, classes: Sequence[str], prompt: str) -> Tensor:
     texts = [prompt.replace("{}", name) for name in in_words(classes)]
     tokens = open_clip.tokenize(texts, model.context_length).to(model.logit_scale.device)
     batches = tokens.split(_TEXTS_PER_BATCH)
-    return F.normalize(torch.cat([model.encode_text(batch) for batch in batches]))
+    return F.normalize(torch.cat([_encode_text(model, batch) for batch in batches]))
+
+
+def _encode_text(model: Any, tokens: Tensor) -> Tensor:
+    """open_clip's ``encode_text`` without the padding, which is most of a prompt's 77 tokens.
+
+    The result is read at the end token, the largest, and the causal mask hides all that follows it.
+    """
+    ends = tokens.argmax(1)
+    length = int(ends.max()) + 1
+    x = model.token_embedding(tokens[:, :length]) + model.positional_embedding[:length]
+    x = model.transformer(x, attn_mask=model.attn_mask[:length, :length])
+    return model.ln_final(x[torch.arange(len(x)), ends]) @ model.text_projection
 
 
 def _check_plain(config: dict[str, Any] | None) -> None:

@@ -66,8 +66,14 @@ class Block(nn.Module):
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for part in (self.query(x[:, :wanted]), self.key(x), self.value(x))
         )
-        mixed = F.scaled_dot_product_attention(query, key, value)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        return self.out(_attention(query, key, value).transpose(1, 2).flatten(2))
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if query.is_cpu and query.dtype == torch.bfloat16:
+        # The fused kernel is several times slower here, above all in the backward pass.
+        return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
+    return F.scaled_dot_product_attention(query, key, value)
 
 
 def _frozen_linear(weight: Tensor, bias: Tensor) -> nn.Module:
