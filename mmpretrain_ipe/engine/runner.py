@@ -166,7 +166,8 @@ class IPERunner(Runner):
                 test_loop = self.test_loop
             super().train()
             self._has_loaded = True
-            self.classifier.calibration = Calibration()
+            temperature = float(getattr(self.classifier.head, "least_temperature", 1))
+            self.classifier.calibration = Calibration(temperature)
             self._save(files.MODEL_FILE)
             if self.val_loop is not None and len(self.val_dataloader.dataset):
                 metric = test_loop and test_loop.metric
