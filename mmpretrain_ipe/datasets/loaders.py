@@ -121,10 +121,10 @@ class CachedLoader:
         for indices in self.stream.order(self.device):
             yield {key: values[indices] for key, values in self._cache.items()}
 
-    def fill(self) -> None:
-        """Read every image, unless that has been done."""
+    def fill(self) -> Batch:
+        """Read every image, unless that has been done, and give the whole set as one batch."""
         if self._cache:
-            return
+            return self._cache
         size, cache = len(self.dataset), {}
         parts = [part.tolist() for part in torch.arange(size).split(_FILL_BATCH)]
         with tqdm(total=size, desc="Reading images", unit="image", delay=3) as progress:
@@ -137,6 +137,7 @@ class CachedLoader:
                     cache[key][part[0] : part[-1] + 1] = values
                 progress.update(len(part))
         self._cache = cache
+        return cache
 
 
 Loader = StreamingLoader | CachedLoader

@@ -28,6 +28,7 @@ def calibrate(
     temperature: bool = True,
     anchors: bool = True,
     top_k: int = 10,
+    least_temperature: float = 0.0,
 ) -> None:
     """Replace the model's calibration with one from these held-out images.
 
@@ -37,6 +38,7 @@ def calibrate(
         temperature: Whether to fit a temperature.
         anchors: Whether to search for anchors. Without, sentences keep their canonical vectors.
         top_k: Anchors for each scenario.
+        least_temperature: A floor, for held-out images that may be too easy. A head may set one.
     """
     kept = _spread_over_classes(
         labels, _MOST_VALUES // max(features[0].numel(), len(model.classes))
@@ -46,7 +48,8 @@ def calibrate(
         anchors=canonical_anchors(scenarios), held_out_features=features, held_out_labels=labels
     )
     if temperature:
-        found.temperature = fit_temperature(model.logits(features), labels)
+        floors = least_temperature, float(getattr(model.head, "least_temperature", 0))
+        found.temperature = max(fit_temperature(model.logits(features), labels), *floors)
     if anchors and len(labels) >= MIN_IMAGES:
         found.anchors = search_anchors(
             lambda grid: model.labels(features, [Steering(vector) for vector in grid]),

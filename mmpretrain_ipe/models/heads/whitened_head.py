@@ -1,0 +1,58 @@
+"""IPE's head for a pretrained backbone, started from a probe of its features."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from mmpretrain.registry import MODELS
+from torch import Tensor
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.models.features import last_feature
+from mmpretrain_ipe.models.heads.hyper_expert_head import HyperExpertHead
+from mmpretrain_ipe.models.probe import Probe, fit_probe
+
+
+@MODELS.register_module()
+class WhitenedExpertHead(HyperExpertHead):
+    """Centres and whitens one feature ``(N, D)`` for all experts. ``ProbeHook`` fits that map.
+
+    Args:
+        shrinkage: The larger, the less the features are whitened.
+        **hyper_args: The other arguments of :class:`HyperExpertHead`.
+
+    Attributes:
+        least_temperature: What images unlike the training ones need. Calibration stays above it.
+    """
+
+    centre: Tensor
+    whitening: Tensor
+    least_temperature: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        class_counts: Sequence[int],
+        shrinkage: float = 0.5,
+        **hyper_args: Any,
+    ) -> None:
+        if not shrinkage > 0:
+            raise UserError(f"the head's shrinkage is {shrinkage}. Give a number above 0.")
+        super().__init__(in_channels, class_counts, **hyper_args)
+        self.shrinkage = shrinkage
+        self.register_buffer("centre", torch.zeros(in_channels))
+        self.register_buffer("whitening", torch.eye(in_channels))
+        self.register_buffer("least_temperature", torch.tensor(1.0))
+
+    def probe(self, features: Tensor, labels: Tensor) -> Probe:
+        """Fit a quick stand-in for this head to features ``(N, D)``, leaving the head as it is."""
+        return fit_probe(features, labels, self.scale, self.shrinkage)
+
+    def start_as(self, probe: Probe) -> None:
+        """Take over the probe's whitening for good, and its classifier as each expert's start."""
+        self.centre.copy_(probe.centre)
+        self.whitening.copy_(probe.whitening)
+        self.start_from(probe.directions)
+
+    def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
+        return super().experts((last_feature(feats) - self.centre) @ self.whitening)
