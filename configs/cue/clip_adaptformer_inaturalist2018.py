@@ -1,0 +1,10 @@
+# CUE on CLIP, with LIFT's recipe for iNaturalist 2018.
+_base_ = [
+    "../_base_/models/clip_cue.py",
+    "../_base_/datasets/inaturalist2018_cue.py",
+    "../_base_/schedules/peft_10e.py",
+    "../_base_/default_runtime.py",
+]
+data_preprocessor = dict(mean=[122.77, 116.75, 104.09], std=[68.50, 66.63, 70.32])
+train_dataloader = dict(batch_size=128)
+train_cfg = dict(max_epochs=20)

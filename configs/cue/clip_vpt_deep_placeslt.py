@@ -1,0 +1,2 @@
+_base_ = "clip_adaptformer_placeslt.py"
+model = dict(backbone=dict(peft=dict(type="VPTDeep")))
