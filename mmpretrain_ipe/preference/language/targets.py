@@ -69,7 +69,8 @@ _CONCESSION = re.compile(
 )
 _GROUP = re.compile(
     r"\b(?:rare\w*|common\w*|(?:in)?frequent|uncommon|scarce|head|tail|minority|majority|medium|mid|"
-    r"middle|(?:few|many)[- ]shot|overall|balanced|macro|average|(?:every|each|all|per)[- ]class\w*)\b"
+    r"middle|(?:few|many)[- ]shot|overall|balanced|macro|average"
+    r"|(?:every|each|all|per)[- ]class\w*)\b"
 )
 _LISTED = re.compile(r"(?:[\s,&/\"'“”]|\b(?:and|or|the|on|for|both|class)\b)*")
 _LEADS_TO = re.compile(r"(?:[\w-]+ ){0,4}?(?:on|for|of|in) (?:[\w-]+ ){0,3}[\"'“‘`]?")

@@ -114,6 +114,8 @@ def _fit(
 ) -> None:
     device, random = default_device(), Random(recipe.seed)
     network.attach_adapters()
+    # On short sentences, the fused kernel's backward pass takes as long as all the rest on a CPU.
+    network.encoder.set_attn_implementation("eager")
     network.encoder.to(device)
     network.learned.to(device)
     bf16 = native_bf16(device)
