@@ -58,7 +58,8 @@ def write_text(text: str, path: Path) -> None:
 
 def merge(records: Iterable[Record]) -> list[Record]:
     """Keep the last record of each config and seed, in order of both."""
-    latest, data = {}, {}
+    latest: dict[tuple[str, int], Record] = {}
+    data: dict[str, str] = {}
     for record in records:
         latest[record.config, record.seed] = record
         if data.setdefault(record.config, record.data) != record.data:

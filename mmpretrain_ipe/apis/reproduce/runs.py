@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import signal
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,7 +76,7 @@ def finish(runs: Sequence[Run], jobs: int) -> Iterator[tuple[Run, Record | str]]
     if jobs <= 1:
         yield from ((run, _attempt(run, 1)) for run in waiting)
         return
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _share_cores, (jobs,))
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_job, (jobs,))
     try:
         futures = {pool.submit(_attempt, run, jobs): run for run in waiting}
         yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -111,7 +112,9 @@ def _stored(run: Run) -> Record:
     return read_records(run.record_file)[0]
 
 
-def _share_cores(jobs: int) -> None:
+def _start_job(jobs: int) -> None:
+    # After a KeyboardInterrupt, a pool's process would go on to its next run.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // jobs)))
 
 
