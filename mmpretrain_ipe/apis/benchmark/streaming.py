@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
+from mmengine.utils.dl_utils import set_multi_processing
 from mmpretrain.registry import MODELS
 
 from mmpretrain_ipe.apis.benchmark.training import now
@@ -44,7 +45,7 @@ def write_photos(folder: Path, width: int, height: int) -> list[str]:
 def time_streaming(images: int = 16 * _BATCH * _WORKERS, passes: int = 3) -> dict[str, float]:
     """Give the median of ``passes`` passes over ``images`` images of each size."""
     figures = {}
-    cv2.setNumThreads(0)  # As both runners do.
+    set_multi_processing()  # As both runners do: forked workers, and no threads in OpenCV.
     for name, size in PHOTOS.items():
         with TemporaryDirectory() as folder, DefaultScope.overwrite_default_scope("mmpretrain"):
             files = write_photos(Path(folder), *size)
