@@ -1,8 +1,10 @@
 import json
+from functools import partial
 
 import numpy as np
 import onnxruntime
 import pytest
+import timm
 from PIL import Image
 
 from mmpretrain_ipe import IPEInferencer, Preference, export_onnx
@@ -16,7 +18,6 @@ STOCK = dict(
     neck=dict(type="GlobalAveragePooling"),
     head=dict(type="LinearClsHead"),
 )
-VIT = dict(model_name="vit_small_patch14_dinov2", img_size=28, depth=1, embed_dim=24, num_heads=2)
 
 
 def run(path, images, **more):
@@ -62,13 +63,15 @@ def test_a_stock_model_with_a_table_built_in(cli, tmp_path):
     check(out, checkpoint, table, shapes=[(1, 16, 16), (5, 16, 16)])
 
 
-def test_a_timm_vit_with_auto_built_in(cli, tmp_path):
+def test_the_own_data_model_with_auto_built_in(cli, tmp_path, monkeypatch):
+    small = partial(timm.create_model, depth=2, embed_dim=24, init_values=1.0)
+    monkeypatch.setattr(timm, "create_model", small)
     checkpoint = write_model(
         tmp_path / "model.pth",
         size=28,
         pipeline=[dict(type="LoadImage", size=28, crop_ratio=0.875)],
-        backbone=dict(type="TIMMBackbone", **VIT),
-        head=dict(type="LinearClsHead"),
+        backbone=dict(type="DINOv2", img_size=28),
+        head=dict(type="WhitenedExpertHead"),
         frozen=True,
     )
     Image.fromarray(noise(1)[0]).save(tmp_path / "seen.png")

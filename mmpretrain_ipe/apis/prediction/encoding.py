@@ -24,7 +24,7 @@ from mmpretrain_ipe.models.classifier import IPEClassifier
 _WINDOW, _WINDOW_BYTES = 1024, 2**26
 # Pixels in a default batch. A core is fastest while the activations fit into its own cache.
 _THREAD_PIXELS, _GPU_PIXELS = 2**15, 2**22
-_LEAST_BATCH = 8
+_LEAST_BATCH = 16
 # Memory for features kept at hand, and what an entry takes beside its feature.
 _RECENT_BYTES, _ENTRY_BYTES = 2**28, 400
 
