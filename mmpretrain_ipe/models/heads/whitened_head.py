@@ -1,5 +1,6 @@
 """IPE's head for a pretrained backbone, started from a probe of its features."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ class WhitenedExpertHead(HyperExpertHead):
     """Centres and whitens one feature ``(N, D)`` for all experts. ``ProbeHook`` fits that map.
 
     Args:
+        scale: Factor on the cosines. It defaults to 8 ln C, up to 30: among few classes the
+            cosines lie far apart, and a large factor makes the scores overconfident.
         shrinkage: The larger, the less the features are whitened.
         **hyper_args: The other arguments of :class:`HyperExpertHead`.
 
@@ -33,12 +36,14 @@ class WhitenedExpertHead(HyperExpertHead):
         self,
         in_channels: int,
         class_counts: Sequence[int],
+        scale: float | None = None,
         shrinkage: float = 0.5,
         **hyper_args: Any,
     ) -> None:
         if not shrinkage > 0:
             raise UserError(f"the head's shrinkage is {shrinkage}. Give a number above 0.")
-        super().__init__(in_channels, class_counts, **hyper_args)
+        scale = scale or min(30.0, 8 * math.log(len(class_counts)))
+        super().__init__(in_channels, class_counts, scale=scale, **hyper_args)
         self.shrinkage = shrinkage
         self.register_buffer("centre", torch.zeros(in_channels))
         self.register_buffer("whitening", torch.eye(in_channels))
