@@ -1,18 +1,20 @@
 """Classifying images under any preference."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from mmpretrain_ipe.apis.prediction.cache import FeatureCache
-from mmpretrain_ipe.apis.prediction.encoding import Encoded, Encoder, model_identity
+from mmpretrain_ipe.apis.prediction.encoding import Encoder, model_identity
 from mmpretrain_ipe.apis.prediction.folding import fold_batch_norms
 from mmpretrain_ipe.apis.prediction.inputs import Images, Inputs
-from mmpretrain_ipe.apis.prediction.results import Result, to_results
+from mmpretrain_ipe.apis.prediction.recent import Recent
+from mmpretrain_ipe.apis.prediction.results import Result, Scored, score, to_results
 from mmpretrain_ipe.apis.prediction.spool import Spool
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.errors import PreferenceError, UserError, first_line
@@ -22,6 +24,7 @@ from mmpretrain_ipe.models.steering import steer
 from mmpretrain_ipe.preference.reading import Request, is_auto
 
 REVIEW_BELOW = 0.8
+Part = TypeVar("Part")
 
 
 class IPEInferencer:
@@ -57,6 +60,7 @@ class IPEInferencer:
         shared = cache_dir is not None
         identity = model_identity(model, self.pipeline, stored["config"]) if shared else b""
         self._encoder = Encoder(model, self.pipeline, FeatureCache(cache_dir), identity)
+        self._recent = Recent(self._encoder)
 
     def __call__(
         self,
@@ -110,17 +114,21 @@ class IPEInferencer:
             raise UserError(f"the {'top k' if top_k < 1 else 'batch size'} must be 1 or more.")
         if not 0 <= review_below <= 1:
             raise UserError(f"a score is never {review_below:g}. Give a review limit from 0 to 1.")
-        encoded = self._encode(images, batch_size, remember)
+        inputs = images if isinstance(images, Inputs) else Inputs(images)
         given = None if is_auto(preference) else self._steer(preference)
 
         def batches() -> Iterator[list[Result]]:
-            parts: Iterable[Encoded] = encoded
             if (steering := given) is None:
-                parts = Spool(encoded)
-                sample = parts.sample()
+                spool = Spool(self._run(self._encoder, inputs, batch_size))
+                sample = spool.sample()
                 steering = self._steer(None if sample is None else preference, sample)
+                parts: Iterator[Scored] = (score(self.model, part) for part in spool)
+            elif remember:
+                parts = self._run(self._recent, inputs, batch_size)
+            else:
+                parts = (score(self.model, p) for p in self._run(self._encoder, inputs, batch_size))
             for part in parts:
-                yield to_results(self.model, part, steering, top_k, review_below)
+                yield to_results(part, self.classes, steering, top_k, review_below)
 
         return batches()
 
@@ -128,7 +136,8 @@ class IPEInferencer:
         """Read and explain a preference without classifying. Only ``"auto"`` needs ``images``."""
         if not is_auto(preference):
             return self._steer(preference)
-        sample = None if images is None else Spool(self._encode(images)).sample()
+        inputs = Inputs([] if images is None else images)
+        sample = Spool(self._run(self._encoder, inputs, None)).sample()
         if sample is None:
             raise PreferenceError('"auto" is estimated from images. Give some that can be read.')
         return self._steer(preference, sample)
@@ -139,18 +148,11 @@ class IPEInferencer:
             print(*steering.explanation, sep="\n", file=sys.stderr)
         return steering
 
-    def _encode(
-        self, images: Images | Inputs, batch_size: int | None = None, remember: bool = False
-    ) -> Iterator[Encoded]:
-        inputs = images if isinstance(images, Inputs) else Inputs(images)
-
-        def with_progress() -> Iterator[Encoded]:
-            with tqdm(total=inputs.count, unit="image", delay=1, disable=not self.verbose) as bar:
-                for part in self._encoder(inputs, batch_size, remember):
-                    bar.update(len(part.paths))
-                    yield part
-
-        return with_progress()
+    def _run(
+        self, stage: Callable[..., Iterator[Part]], inputs: Inputs, batch_size: int | None
+    ) -> Iterator[Part]:
+        with tqdm(total=inputs.count, unit="image", delay=1, disable=not self.verbose) as bar:
+            yield from stage(inputs, batch_size, bar.update)
 
 
 def _usable(device: str | torch.device | None) -> torch.device:

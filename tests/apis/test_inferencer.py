@@ -133,6 +133,13 @@ def test_a_second_preference_runs_only_new_images(inferencer, tmp_path, monkeypa
     np.testing.assert_allclose(scores(more[2:]), after, atol=1e-6)
 
 
+def test_a_second_preference_reuses_the_heads_work(inferencer, checkpoint, monkeypatch):
+    inferencer(noise(5))
+    monkeypatch.delattr(inferencer.model.head, "weight")
+    expected = scores(IPEInferencer(checkpoint)(noise(5), (1, 1, 5)))
+    np.testing.assert_allclose(scores(inferencer(noise(5), (1, 1, 5))), expected)
+
+
 def test_a_changed_image_is_seen_anew(inferencer, tmp_path):
     first, second = noise(2)
     (path,) = save(tmp_path, [first], ".bmp")

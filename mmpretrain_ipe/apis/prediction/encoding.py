@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -25,8 +25,6 @@ _WINDOW, _WINDOW_BYTES = 1024, 2**26
 # Pixels in a default batch. A core is fastest while the activations fit into its own cache.
 _THREAD_PIXELS, _GPU_PIXELS = 2**15, 2**22
 _LEAST_BATCH = 16
-# Memory for features kept at hand, and what an entry takes beside its feature.
-_RECENT_BYTES, _ENTRY_BYTES = 2**28, 400
 
 
 @dataclass(frozen=True)
@@ -60,38 +58,30 @@ class Encoder:
         pixels = _THREAD_PIXELS * torch.get_num_threads() if self.on_cpu else _GPU_PIXELS
         self.batch_size = min(max(pixels // math.prod(model.input_size), _LEAST_BATCH), _WINDOW)
         self.shape = model.encode(torch.zeros(1, 3, *model.input_size)).shape[1:]
-        self._recent: dict[Name | None, bytes] = {}
 
     def __call__(
-        self, sources: Iterable[Source], batch_size: int | None, remember: bool = False
+        self, sources: Iterable[Source], batch_size: int | None, advance: Callable[[int], object]
     ) -> Iterator[Encoded]:
         """Yield the images in order, each as soon as the backbone has seen those before it.
 
         Args:
-            remember: Also keep the features in memory, where the next pass finds them sooner.
+            advance: Is told how many more images are done.
         """
-        room = _RECENT_BYTES // (4 * math.prod(self.shape) + _ENTRY_BYTES)
-        for window in _windows(sources):
-            names = [identify(source) for source in window]
-            found = [self._recent.get(name) for name in names]
-            if None not in found:
-                yield self._pack(window, found)
-                continue
-            yield from self._complete(window, names, found, batch_size or self.batch_size)
-            if remember:
-                if len(self._recent) + len(window) > room:
-                    self._recent.clear()
-                pairs = zip(names, found, strict=True)
-                self._recent.update((n, f) for n, f in pairs if n and isinstance(f, bytes))
+        for window in windows(sources):
+            yield from self.complete(window, list(map(identify, window)), batch_size, advance)
 
-    def _complete(
-        self, sources: list[Source], names: list[Name | None], found: list[Any], batch_size: int
+    def complete(
+        self,
+        sources: list[Source],
+        names: Sequence[Name | None],
+        batch_size: int | None,
+        advance: Callable[[int], object],
     ) -> Iterator[Encoded]:
-        """Fill the gaps in ``found`` from the cache or else the backbone, yielding on the way."""
-        keys = {i: self._key(name) for i, name in enumerate(names) if name and found[i] is None}
+        """The same for one of :func:`windows`, whose images have been identified."""
+        batch_size = batch_size or self.batch_size
+        keys = {index: self._key(name) for index, name in enumerate(names) if name}
         known = self.cache.get(list(keys.values()))
-        for index, key in keys.items():
-            found[index] = known.get(key)
+        found: list[Any] = [known.get(keys.get(index, b"")) for index in range(len(sources))]
         missing = [index for index, feature in enumerate(found) if feature is None]
         batches = [missing[i : i + batch_size] for i in range(0, len(missing), batch_size)]
         decoded: Iterator[list[Pixels]] = (self.read([sources[i] for i in b]) for b in batches)
@@ -105,10 +95,12 @@ class Encoder:
                     if isinstance(feature, bytes) and index in keys:
                         new[keys[index]] = feature
                 start, done = done, batch[-1] + 1
+                advance(done - start)
                 yield self._pack(sources[start:done], found[start:done])
         finally:
             self.cache.put(new)
         if done < len(sources):
+            advance(len(sources) - done)
             yield self._pack(sources[done:], found[done:])
 
     def _key(self, name: Name) -> bytes:
@@ -151,7 +143,8 @@ def model_identity(model: IPEClassifier, pipeline: Compose, config: Mapping[str,
     return digest.digest()
 
 
-def _windows(sources: Iterable[Source]) -> Iterator[list[Source]]:
+def windows(sources: Iterable[Source]) -> Iterator[list[Source]]:
+    """Cut a stream into the runs of images that are looked up together."""
     window, held = [], 0
     for source in sources:
         window.append(source)

@@ -1,5 +1,7 @@
 """From features and a preference to one dictionary an image."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,14 +14,30 @@ Result = dict[str, Any]
 _UNREAD = dict.fromkeys(("pred_label", "pred_score", "pred_class", "pred_scores"))
 
 
+@dataclass(frozen=True)
+class Scored:
+    """Like ``Encoded``, with functions from a steering to logits in place of the features."""
+
+    paths: list[str | None]
+    errors: list[str | None]
+    scorers: list[Callable[[Steering], Tensor]]
+
+
+@torch.no_grad()
+def score(model: IPEClassifier, part: Encoded) -> Scored:
+    """Do the head's work that no preference changes."""
+    scorers = [model.scorer(chunk) for chunk in model.chunks(part.features) if len(chunk)]
+    return Scored(part.paths, part.errors, scorers)
+
+
 def to_results(
-    model: IPEClassifier, part: Encoded, steering: Steering, top_k: int, review_below: float
+    part: Scored, classes: tuple[str, ...], steering: Steering, top_k: int, review_below: float
 ) -> list[Result]:
     """Give the results that ``IPEInferencer.__call__`` describes."""
     predictions = (
         prediction
-        for features in model.chunks(part.features)
-        for prediction in _predict(model, features, steering, top_k, review_below)
+        for scorer in part.scorers
+        for prediction in _predict(scorer, classes, steering, top_k, review_below)
     )
     results = []
     for path, error in zip(part.paths, part.errors, strict=True):
@@ -34,9 +52,12 @@ def to_results(
 
 @torch.no_grad()
 def _predict(
-    model: IPEClassifier, features: Tensor, steering: Steering, top_k: int, review_below: float
+    logits: Callable[[Steering], Tensor],
+    classes: tuple[str, ...],
+    steering: Steering,
+    top_k: int,
+    review_below: float,
 ) -> list[Result]:
-    logits, classes = model.scorer(features), model.classes
     scores = logits(steering).softmax(1)
     best_scores, best = scores.max(1)
     confidence = best_scores
@@ -48,12 +69,12 @@ def _predict(
     results = [
         {
             "pred_label": label,
-            "pred_score": score,
+            "pred_score": value,
             "pred_class": classes[label],
             "pred_scores": row,
             "needs_review": not sure,
         }
-        for label, score, row, sure in zip(
+        for label, value, row, sure in zip(
             best.tolist(),
             best_scores.tolist(),
             scores.cpu().numpy(),
