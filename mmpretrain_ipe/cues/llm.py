@@ -53,20 +53,28 @@ def ask_neighbours(
     """
     key = digest(list(names), endpoint.url.rstrip("/"), endpoint.model, PROMPT, SHORTLIST)
     path = root / f"llm-{key}.npy"
+    chat: Chat | None = None
 
     def ask_all() -> np.ndarray:
+        nonlocal chat
         few = len(names) <= BATCH_SIZES[0] * SHORTLIST
-        survey = _Survey(names, None if few else nearest(SHORTLIST), Chat(endpoint))
+        chat = Chat(endpoint)
         try:
-            return survey.run(path)
+            return _Survey(names, None if few else nearest(SHORTLIST), chat).run(path)
         finally:
             print_log(
-                f"{endpoint.model} answered {survey.chat.queries:,} queries; the server counted "
-                f"{survey.chat.tokens:,} tokens.",
+                f"LLM cues: {endpoint.model} answered {chat.queries:,} queries; the server counted "
+                f"{chat.tokens:,} tokens. Answers are kept in {root}.",
                 logger="current",
             )
 
-    return cached_array(path, ask_all)
+    rows = cached_array(path, ask_all)
+    if chat is None:
+        print_log(
+            f"LLM cues: {endpoint.model}'s earlier answers from {root}, for 0 tokens.",
+            logger="current",
+        )
+    return rows
 
 
 def read_reply(reply: str, index: NameIndex) -> dict[int, list[int]]:

@@ -10,11 +10,12 @@ def without_idle_cues(dataset: Mapping[str, Any], model: Mapping[str, Any]) -> d
     idle = {cue for cue, loss in losses.items() if not loss or loss.get("loss_weight") == 0}
     if not idle or "pipeline" not in dataset:
         return dict(dataset)
-    steps = [step for step in dataset["pipeline"] if not (_cues(step) and _cues(step) <= idle)]
+    steps = [step for step in dataset["pipeline"] if not cues_of(step) or cues_of(step) - idle]
     return {**dataset, "pipeline": steps}
 
 
-def _cues(step: Mapping[str, Any]) -> set[str]:
+def cues_of(step: Mapping[str, Any]) -> set[str]:
+    """The cues that a pipeline's step adds."""
     if step.get("type") == "ExpandLabelsVLM":
         return {"vlm", "embedding"} if step.get("embedding") else {"vlm"}
     return {"llm"} if step.get("type") == "ExpandLabelsLLM" else set()

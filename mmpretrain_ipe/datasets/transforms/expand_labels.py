@@ -125,6 +125,7 @@ class ExpandLabelsLLM(BaseTransform):
         """Find each class's neighbours, or read them from the cache. Images are not used."""
         if self.file:
             neighbours = read_neighbours(self.file, classes, self.top_k)
+            print_log(f"LLM cues: the neighbours in {self.file}.", logger="current")
         else:
             neighbours = class_neighbours(classes, self.endpoint, self.top_k, self.cache_dir)
         width = max(map(len, neighbours))

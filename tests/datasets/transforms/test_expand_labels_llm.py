@@ -1,9 +1,7 @@
 import json
 import pickle
 import tarfile
-import threading
 import traceback
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +15,7 @@ from tokenizers import Tokenizer
 from mmpretrain_ipe.cues import llm, neighbours
 from mmpretrain_ipe.datasets.transforms.expand_labels import ExpandLabelsLLM
 from mmpretrain_ipe.errors import UserError
+from tests.cues.mock_llm import serving
 
 REFERENCE = Path(__file__).parents[4] / "shared/data/cue_reference.tar.xz"
 KEY = "sk-not-a-real-key"
@@ -34,36 +33,10 @@ def next_bird(asked):
 NEXT_BIRD = [[number, (number + 1) % 40] for number in range(40)]
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = request["messages"][0]["content"]
-        offered, asked = (json.loads(line) for line in prompt.splitlines() if line.startswith("["))
-        reply = self.server.reply(asked)
-        self.server.seen.append(
-            dict(offered=offered, asked=asked, text=f"{prompt}{reply}", headers=str(self.headers))
-        )
-        if isinstance(reply, str):
-            choice = dict(message=dict(role="assistant", content=reply))
-            reply = 200, json.dumps(dict(choices=[choice], usage=dict(total_tokens=100)))
-        self.send_response(reply[0])
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
-        self.end_headers()
-        self.wfile.write(reply[1].encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.reply = [], next_bird
-        server.settings = dict(endpoint=f"http://127.0.0.1:{server.server_port}/v1", model="mock")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(next_bird) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(autouse=True)
