@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import default_collate
 
 from mmpretrain_ipe.errors import UserError
 
@@ -33,7 +34,8 @@ def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
 
 
 def _stack(arrays: Sequence[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.stack(arrays))
+    # In a worker, this stacks straight into shared memory, which saves a copy of the batch.
+    return default_collate([np.require(array, None, ["C", "W"]) for array in arrays])
 
 
 def _unpack(packed: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,9 @@ from mmpretrain.registry import BATCH_AUGMENTS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+# From this width on, a CPU is faster image by image, within its cache, than with a whole batch.
+_LARGE = 64
+
 
 def _signed(images: Tensor) -> Tensor:
     """One number from -1 to 1 for each image."""
@@ -43,11 +46,15 @@ class BatchCrop(nn.Module):
 
 @BATCH_AUGMENTS.register_module()
 class BatchFlip(nn.Module):
-    """Mirror half of the images left to right."""
+    """Mirror half of the images left to right, in place if they are large and on the CPU."""
 
     def forward(self, images: Tensor) -> Tensor:
-        mirrored = images.flip(-1)
-        return torch.where(_signed(images).view(-1, 1, 1, 1) > 0, mirrored, images, out=mirrored)
+        chosen = _signed(images) > 0
+        if not (images.is_cpu and images.shape[-1] >= _LARGE):
+            return torch.where(chosen.view(-1, 1, 1, 1), images.flip(-1), images)
+        for index in chosen.nonzero()[:, 0].tolist():
+            images[index] = images[index].flip(-1)
+        return images
 
 
 @BATCH_AUGMENTS.register_module()

@@ -61,3 +61,11 @@ def test_targets_are_mixed_in_the_proportion_of_the_pixels(cutmix):
         torch.testing.assert_close(targets["label"][:, 1], mixed.mean((1, 2, 3)))
         torch.testing.assert_close(targets["vlm"], 2 * targets["label"])
         assert bool(((mixed == 0) | (mixed == 1)).all()) == bool(cutmix)
+
+
+def test_large_images_are_flipped_as_small_ones_are():
+    small = torch.rand(20, 3, 2, 4)
+    torch.manual_seed(0)
+    expected = BatchFlip()(small).repeat_interleave(20, -1)
+    torch.manual_seed(0)
+    assert torch.equal(BatchFlip()(small.repeat_interleave(20, -1)), expected)
