@@ -38,6 +38,8 @@ class DINOv2(BaseModule):
         self.img_size = img_size
         name = f"vit_{arch}_patch14_dinov2.lvd142m"
         local = dict(file=str(Path(pretrained).expanduser())) if isinstance(pretrained, str) else {}
+        if local and not Path(local["file"]).is_file():
+            raise UserError(f"there is no file {pretrained}. Give the model.safetensors of {name}.")
         try:
             self.vit = timm.create_model(
                 name, bool(pretrained), pretrained_cfg_overlay=local, img_size=img_size

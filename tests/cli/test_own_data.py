@@ -1,0 +1,166 @@
+import csv
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import timm
+import torch
+from PIL import Image
+
+import mmpretrain_ipe
+from mmpretrain_ipe.apis.configs import load_config
+from mmpretrain_ipe.engine.assembly import load_model
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.models.backbones.dinov2 import DINOv2
+from tests.cues.tiny_clip import write_tiny_clip
+
+COUNTS = {"apple": 16, "pear": 9, "leek": 5}
+SPLITS = ("train", "val", "test")
+
+
+def blocks(root, language):
+    page = (root / "docs/own_data.md").read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory, make_photos):
+    return make_photos(tmp_path_factory.mktemp("own") / "photos", COUNTS)
+
+
+@pytest.fixture
+def tiny_dino(monkeypatch):
+    """Stands a random ViT of two narrow blocks in for the published one, the same every time."""
+    create = timm.create_model
+
+    def create_tiny(name, pretrained, img_size, pretrained_cfg_overlay):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return create(name, img_size=img_size, depth=2, embed_dim=24, init_values=1.0)
+
+    monkeypatch.setattr(timm, "create_model", create_tiny)
+    return lambda: DINOv2(img_size=168).state_dict()
+
+
+def train(name, photos, work_dir, options=()):
+    options = {"train_cfg.max_epochs": 1, "train_dataloader.sampler.at_least": 128, **dict(options)}
+    result = mmpretrain_ipe.train(f"ipe/{name}", photos, work_dir, cfg_options=options)
+    return load_model(result.checkpoint)[0], result.metrics
+
+
+def test_the_documented_commands_lead_from_photos_to_labels_a_report_and_onnx(
+    root, cli, photos, make_photos, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").symlink_to(photos)
+    make_photos(Path("new_photos"), dict.fromkeys(COUNTS, 2), seed=1)
+    commands = [shlex.split(line) for block in blocks(root, "bash") for line in block.splitlines()]
+    assert [Path(c[1]).stem for c in commands] == ["train", "report", "predict", "export"]
+    for _, tool, *arguments in commands:
+        assert (root / tool).is_file()
+        result = cli(Path(tool).stem, *arguments)
+        assert result.code == 0, result.err
+        # From here on there is only model.pth, which must not ask for the published weights.
+        monkeypatch.setattr("timm.models._builder.load_pretrained", None)
+
+    assert json.loads(Path("work_dirs/own_data/metrics.json").read_text())["lt/balanced"] == 100
+    assert "leek" in Path("work_dirs/own_data/report.html").read_text(encoding="utf-8")
+    rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
+    assert len(rows) == 6 and all(row["label"] == Path(row["path"]).parent.name for row in rows)
+    images = np.stack([np.asarray(Image.open(row["path"])) for row in rows])
+    scores, _, names = onnxruntime.InferenceSession("model.onnx").run(None, {"images": images})
+    assert list(names) == [row["label"] for row in rows]
+    assert scores.max(1) == pytest.approx([float(row["score"]) for row in rows], abs=0.03)
+
+
+def test_the_documented_config_sets_one_larger_size_everywhere(root, tmp_path):
+    base = repr(str(root / "configs/ipe/own_data.py"))
+    (tmp_path / "large.py").write_text(blocks(root, "python")[0].replace('"own_data.py"', base))
+    config = load_config(tmp_path / "large.py")
+    sizes = {config[f"{split}_dataloader"].dataset.pipeline[0].size for split in SPLITS}
+    assert sizes == {config.model.backbone.img_size} == {336}
+
+
+def backbone_change(model, start):
+    return max((model.backbone.state_dict()[k] - v).abs().max() for k, v in start.items())
+
+
+def test_only_fine_tuning_changes_the_backbone(tiny_dino, photos, tmp_path):
+    frozen, _ = train("own_data", photos, tmp_path / "frozen")
+    tuned, metrics = train("own_data_finetune", photos, tmp_path / "tuned")
+    assert backbone_change(frozen, tiny_dino()) == 0
+    assert 0 < backbone_change(tuned, tiny_dino()) < 1e-3
+    assert metrics["lt/balanced"] == 100
+
+
+def test_peft_trains_its_adapters(photos, tmp_path):
+    options = {"model.backbone.model": write_tiny_clip(tmp_path / "clip")}
+    trained, _ = train("own_data_peft", photos, tmp_path / "trained", options)
+    options["optim_wrapper.optimizer.lr"] = 0.0
+    idle, _ = train("own_data_peft", photos, tmp_path / "idle", options)
+    assert backbone_change(trained, idle.backbone.state_dict()) > 0
+    assert torch.allclose(idle.head.weight[0], idle.backbone.class_weights(idle.classes), atol=1e-5)
+    assert trained.calibration.temperature >= 1
+
+
+def test_cues_change_the_head(tiny_dino, photos, tmp_path):
+    (tmp_path / "like.json").write_text('{"apple": ["pear"], "pear": ["apple"], "leek": []}')
+    options = {
+        "train_dataloader.dataset.pipeline.1.model": write_tiny_clip(tmp_path / "clip"),
+        "train_dataloader.dataset.pipeline.1.cache_dir": str(tmp_path),
+        "train_dataloader.dataset.pipeline.2.file": str(tmp_path / "like.json"),
+    }
+    plain, _ = train("own_data", photos, tmp_path / "plain")
+    cued, metrics = train("own_data_cue", photos, tmp_path / "cued", options)
+    assert (plain.head.weight - cued.head.weight).abs().max() > 1e-3
+    assert metrics["lt/balanced"] == 100
+
+
+@pytest.mark.parametrize("val_share", [0.3, 0])
+def test_easy_held_out_images_cannot_lower_the_cross_validated_temperature(
+    tiny_dino, photos, tmp_path, monkeypatch, val_share
+):
+    monkeypatch.setattr("mmpretrain_ipe.engine.hooks.probe.fit_temperature", lambda *_: 2.5)
+    model, _ = train("own_data", photos, tmp_path, {"data_source.val_share": val_share})
+    assert model.calibration.temperature == 2.5
+
+
+def test_one_image_a_class_is_enough(tiny_dino, make_photos, tmp_path):
+    make_photos(tmp_path / "photos/train", {"apple": 1, "leek": 1})
+    make_photos(tmp_path / "photos/test", {"apple": 3, "leek": 3}, seed=1)
+    assert train("own_data", tmp_path / "photos", tmp_path / "run")[1]["lt/balanced"] == 100
+
+
+def test_starting_from_a_checkpoint_keeps_its_whitening(tiny_dino, photos, tmp_path):
+    first, _ = train("own_data", photos, tmp_path / "first")
+    options = {"load_from": str(tmp_path / "first/model.pth"), "data_source.seed": 1}
+    second, _ = train("own_data_finetune", photos, tmp_path / "second", options)
+    assert torch.equal(first.head.whitening, second.head.whitening)
+
+
+def test_the_backbone_takes_a_local_file_and_keeps_its_weights(tmp_path):
+    state = timm.create_model("vit_small_patch14_dinov2", img_size=28).state_dict()
+    torch.save(state, tmp_path / "weights.pth")
+    backbone = DINOv2(img_size=28, pretrained=str(tmp_path / "weights.pth"))
+    backbone.init_weights()
+    assert all(torch.equal(value, state[key]) for key, value in backbone.vit.state_dict().items())
+    with pytest.raises(UserError, match=r"no file .*missing"):
+        DINOv2(img_size=28, pretrained=str(tmp_path / "missing.pth"))
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("model.backbone.img_size=224", "168x168 px"),
+        ("model.backbone.img_size=100", "multiple of 14"),
+        ("model.backbone.arch=tiny", "small, base, large"),
+        ("model.head.shrinkage=0", "above 0"),
+    ],
+)
+def test_a_bad_setting_is_named(tiny_dino, refused, photos, tmp_path, option, cause):
+    flags = "--data", photos, "--work-dir", tmp_path, "--cfg-options", option
+    assert cause in refused("train", "ipe/own_data", *flags)

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from mmpretrain_ipe.datasets.sampler import RepeatingSampler
+
+
+@pytest.mark.parametrize(("size", "draws"), [(30, {3, 4}), (100, {1}), (250, {1})])
+def test_an_epoch_is_long_enough_and_draws_all_images_evenly(size, draws):
+    sampler = RepeatingSampler(range(size), at_least=100, seed=0)
+    first = list(sampler)
+    assert len(first) == len(sampler) == max(size, 100)
+    assert set(np.bincount(first, minlength=size)) == draws
+    assert list(sampler) == first
+    sampler.set_epoch(1)
+    assert list(sampler) != first
+
+
+def test_processes_share_one_epoch(monkeypatch):
+    parts = []
+    for rank in range(2):
+        monkeypatch.setattr("mmengine.dataset.sampler.get_dist_info", lambda r=rank: (r, 2))
+        parts += RepeatingSampler(range(5), at_least=20, seed=0)
+    assert np.bincount(parts).tolist() == [4] * 5
