@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.preference.preference import Vector
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 SHIPPED = Path(__file__).with_name("reader.safetensors")
 _KEY = "mmpretrain_ipe.reader.1"
 
