@@ -166,6 +166,7 @@ class IPERunner(Runner):
                 test_loop = self.test_loop
             super().train()
             self._has_loaded = True
+            self._adopt_saved_weights()
             temperature = float(getattr(self.classifier.head, "least_temperature", 1))
             self.classifier.calibration = Calibration(temperature)
             self._save(files.MODEL_FILE)
@@ -197,6 +198,12 @@ class IPERunner(Runner):
         # The saved config describes the whole run, not how its last part was started.
         self.cfg.merge_from_dict(dict(resume=False, load_from=self._start))
 
+    def _adopt_saved_weights(self) -> None:
+        """Calibrate and test the weights that a hook, such as ``EMAHook``, has checkpoints keep."""
+        checkpoint = self._pack()
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        self.classifier.load_state_dict(checkpoint["state_dict"])
+
     def test(self) -> dict[str, Any]:
         """Score the test split, and write ``metrics.json``."""
         self.metrics = super().test()
@@ -225,7 +232,8 @@ class IPERunner(Runner):
     def _save(self, name: str, epoch: int | None = None) -> None:
         def save() -> None:
             checkpoint = self._pack(epoch)
-            self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+            if name != files.MODEL_FILE:
+                self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
             self._saver.save(checkpoint, name)
 
         on_first(save)

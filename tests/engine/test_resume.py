@@ -21,6 +21,7 @@ SGD = (
     "optim_wrapper = dict(optimizer=dict(_delete_=True, type='SGD', lr=0.05, momentum=0.9))\n"
     "param_scheduler = dict(_delete_=True, type='MultiStepLR', milestones=[1, 2])"
 )
+EMA = "default_hooks = dict(ema=dict(type='EMAHook', momentum=0.2))"
 
 
 def load(path):
@@ -48,11 +49,11 @@ def assert_same_model(first, second):
                 ("killed_before", "metrics"),
             ],
         ),
-        (f"{CACHED}\n{SGD}", [("killed_in_epoch", 2)]),
+        (f"{CACHED}\n{SGD}\n{EMA}", [("killed_in_epoch", 2)]),
         (STREAMED, [("killed_in_epoch", 3)]),
         (f"{STREAMED}\n{SGD}", [("killed_in_epoch", 2)]),
     ],
-    ids=["cached-Muon", "cached-SGD", "streamed-Muon", "streamed-SGD"],
+    ids=["cached-Muon", "cached-SGD-EMA", "streamed-Muon", "streamed-SGD"],
 )
 def test_a_killed_run_ends_as_an_unbroken_one(digits_config, tiny, tmp_path, settings, kills):
     config, flags = tmp_path / "mine.py", [*tiny.flags, *THREE_EPOCHS]
@@ -69,6 +70,8 @@ def test_a_killed_run_ends_as_an_unbroken_one(digits_config, tiny, tmp_path, set
     assert_same_model(broken, unbroken)
     assert [path.name for path in broken.glob("epoch_*")] == ["epoch_3.pth"]
     assert not list(broken.glob(".*.partial"))
+    last, model = (load(broken / name)["state_dict"] for name in ("epoch_3.pth", "model.pth"))
+    torch.testing.assert_close(model, last, rtol=0, atol=0)
 
 
 @pytest.fixture
