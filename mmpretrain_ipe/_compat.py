@@ -115,6 +115,11 @@ def _allow_upstream_checkpoints() -> None:
     )
 
 
+def breaks_cpu_bf16(layer: Any, inputs: Any) -> bool:
+    """oneDNN's bf16 weight gradient is garbage for a strided kernel on a map one pixel wide."""
+    return min(inputs.shape[2:]) == 1 and max(layer.stride) > 1 and max(layer.kernel_size) > 1
+
+
 def concerns_user(record: logging.LogRecord) -> bool:
     """A log filter: MMEngine's checkpoint hook warns that MMEngine's file client is deprecated."""
     return not str(record.msg).startswith(('"FileClient" will', '"HardDiskBackend" is'))

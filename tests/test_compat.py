@@ -8,6 +8,7 @@ from mmpretrain.registry import MODELS  # noqa: F401
 
 from mmpretrain_ipe import UserError
 from mmpretrain_ipe.apis.configs import load_config
+from mmpretrain_ipe.engine.assembly import build_classifier
 
 
 def test_importing_the_package_first_registers_everything_even_with_pycocotools(script, tmp_path):
@@ -48,3 +49,16 @@ def test_the_stand_in_for_getattr_reaches_nothing_else(tmp_path):
     torch.save(Lookup(), tmp_path / "odd.pth")
     with pytest.raises((TypeError, pickle.UnpicklingError)):
         torch.load(tmp_path / "odd.pth", weights_only=True)
+
+
+@pytest.mark.parametrize(("side", "dtype"), [(1, torch.float32), (8, torch.bfloat16)])
+def test_a_strided_kernel_on_one_pixel_trains_in_fp32_on_a_cpu(side, dtype):
+    backbone = dict(type="ExpertResNetCIFAR", depth=8)
+    model = build_classifier(
+        dict(backbone=backbone, head=dict(type="ExpertHead"), precision="bf16"),
+        dict(classes=["a", "b"], class_counts=[2, 1], input_size=(side, side)),
+    )
+    seen = []
+    model.backbone.register_forward_hook(lambda _module, _args, out: seen.append(out[0].dtype))
+    model.features(torch.randn(4, 3, side, side))
+    assert seen == [dtype]

@@ -1,6 +1,7 @@
 """The classifier: images to features once, then features to scores under any preference."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from mmpretrain.registry import MODELS
 from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 
+from mmpretrain_ipe._compat import breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.hardware import native_bf16
 from mmpretrain_ipe.models.building import with_known
@@ -102,6 +104,7 @@ class IPEClassifier(ImageClassifier):
         self.precision, self.predict_precision = precision, predict_precision
         self.calibration = Calibration()
         self.steering = BALANCED
+        self._cpu_needs_fp32 = False
         self.register_buffer("class_counts", torch.tensor(class_counts), persistent=False)
         self.register_buffer("positions", class_positions(self.class_counts), persistent=False)
         if frozen:
@@ -118,8 +121,16 @@ class IPEClassifier(ImageClassifier):
         self.to(memory_format=torch.channels_last)
 
     def _measure_width(self) -> int:
+        """Pass one image through the backbone, noting on the way whether CPUs may use bf16."""
+
+        def note(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+            self._cpu_needs_fp32 |= breaks_cpu_bf16(layer, inputs[0])
+
         self.eval()
-        with torch.no_grad():
+        with torch.no_grad(), ExitStack() as hooks:
+            for layer in self.modules():
+                if isinstance(layer, nn.Conv2d):
+                    hooks.enter_context(layer.register_forward_pre_hook(note))
             width = self.features(torch.zeros(1, 3, *self.input_size)).shape[-1]
         self.train()
         return width
@@ -150,6 +161,8 @@ class IPEClassifier(ImageClassifier):
             return inputs.float()
         precision = self.precision if self.training else self.predict_precision
         bf16 = precision == "bf16" or (precision == "auto" and native_bf16(inputs.device))
+        if self.training and inputs.is_cpu and self._cpu_needs_fp32:
+            bf16 = False
         # Autocast's cache of cast weights would go stale inside a captured graph.
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16, cache_enabled=False):
             outputs = self.extract_feat(inputs.contiguous(memory_format=torch.channels_last))
