@@ -1,7 +1,7 @@
 """Cross-validation that keeps each burst of near-duplicate photos within one fold.
 
 A random split leaves a twin of nearly every held-out photo in training. The model then looks
-flawless, and a temperature fitted there makes it overconfident on the next scene.
+flawless, and a temperature fitted there can make it overconfident on the next scene.
 """
 
 from collections.abc import Callable

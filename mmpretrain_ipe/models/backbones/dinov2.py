@@ -61,7 +61,7 @@ class DINOv2(BaseModule):
                 f"the pipeline gives images of {images.shape[2]}x{images.shape[3]} px, but "
                 f"model.backbone.img_size is {self.img_size}. Give all of them the same size."
             )
-        blocks = self.vit.forward_intermediates(  # type: ignore[operator]
+        blocks = self.vit.forward_intermediates(
             images,
             _POOLED_BLOCKS,
             return_prefix_tokens=True,
