@@ -175,8 +175,10 @@ class IPERunner(Runner):
                 self._calibrate(metric.scenarios if metric else SCENARIOS)
                 self._save(files.MODEL_FILE)
             self.logger.info(f"The model is saved as {Path(self.work_dir, files.MODEL_FILE)}")
-            if test_loop is not None:
+            if test_loop is not None and len(test_loop.dataloader.dataset):
                 self.test()
+            else:
+                self.logger.info("There are no test images, so there are no scores.")
         return self.model
 
     def _prepare_training(self) -> None:
@@ -206,6 +208,11 @@ class IPERunner(Runner):
 
     def test(self) -> dict[str, Any]:
         """Score the test split, and write ``metrics.json``."""
+        if self.test_loop is not None and not len(self.test_dataloader.dataset):
+            raise UserError(
+                "there is nothing to test on: the model has seen every image of this data. "
+                "Give --data with other labelled images."
+            )
         self.metrics = super().test()
         return self.metrics
 

@@ -77,3 +77,13 @@ def test_mmpretrains_flags(run, digits, tmp_path):
 def test_mistakes_are_refused(refused, command, tmp_path, arguments, cause):
     assert cause in refused(*command, *arguments)
     assert not (tmp_path / "metrics.json").exists()
+
+
+def test_images_that_the_model_has_seen_are_never_scored(
+    cli, refused, digits_config, tiny, make_photos, tmp_path
+):
+    photos = make_photos(tmp_path / "photos", {"a": 2, "b": 2})
+    options = ("--data", photos, "--work-dir", tmp_path, *tiny.flags, "data_source.imbalance=None")
+    assert cli("train", digits_config, *options).code == 0
+    line = refused("test", digits_config, tmp_path / "model.pth", *options)
+    assert "nothing to test on" in line
