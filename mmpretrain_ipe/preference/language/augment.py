@@ -8,6 +8,7 @@ from random import Random
 from string import ascii_lowercase
 
 from mmpretrain_ipe.preference.language.examples import (
+    INTENTS,
     LEVELS,
     MARKED_NAME,
     PLAIN_LEVEL,
@@ -43,12 +44,13 @@ def from_frame(random: Random) -> Example:
     strength, frame = random.choice(_frames())
     while _CHOICE.search(frame):
         frame = _CHOICE.sub(lambda match: random.choice(match[1].split("|")), frame)
-    level = int(strength) if strength.isdigit() else random.choice(LEVELS)
-    slots = set(_SLOT.findall(frame))
-    roles = slots & {"+", "-", "--"}
-    if len(roles) == 1 and random.random() < 0.3:
-        intent, (sign,) = "none", roles
-        fillers = {sign: random.choice(("", "", "the ")) + _name_list(f"{sign}{level} ", random)}
+    level = int(strength) if strength.isdigit() else PLAIN_LEVEL
+    if strength == "any":
+        level = random.choice(LEVELS)
+    roles = set(_SLOT.findall(frame)) & {"+", "-", "--"}
+    if strength == "names" or (len(roles) == 1 and random.random() < 0.3):
+        intent, article = "none", random.choice(("", "", "" if strength == "names" else "the "))
+        fillers = {sign: article + _name_list(f"{sign}{level} ", random) for sign in "+-="}
     else:
         sides = [*random.sample(("head", "tail"), 2), "medium"]
         # Dismissing one group favours another only if they are the two ends.
@@ -56,12 +58,12 @@ def from_frame(random: Random) -> Example:
             random.shuffle(sides)
         if roles == {"-", "--"}:
             sides = ["medium", *random.sample(("head", "tail"), 2)]
-        intent = "balanced" if strength == "balanced" else sides[0]
+        intent = strength if strength in INTENTS else sides[0]
         noun = _pick("field noun" if random.random() < 0.2 else "noun", random)
-        first, second, third = (_group_phrase(side, noun, random) for side in sides)
+        first, second, third = (f"⟨{s[0]} {_group_phrase(s, noun, random)}⟩" for s in sides)
         fillers = {"+": first, "-": second, "--": third, "=": first, "==": second}
     text = _SLOT.sub(lambda m: fillers.get(m[1]) or _pick(f"{m[1]} {level}", random), frame)
-    return Example(" ".join(text.split()), intent, level)
+    return Example(" ".join(text.split()), intent, level, "frame" if "{" in frame else "plain")
 
 
 @cache
@@ -71,7 +73,7 @@ def _frames() -> list[tuple[str, str]]:
     return [
         (strength, frame)
         for strength, frame in pairs
-        for _ in range(1 + frame.count("|") // 8 + 2 * (strength == "any"))
+        for _ in range(1 + frame.count("|") // 8 + 2 * (strength in ("any", "names")))
     ]
 
 
@@ -100,26 +102,32 @@ def _group_phrase(side: str, noun: str, random: Random) -> str:
 def _known_phrase() -> re.Pattern[str]:
     """Match "rare classes" and the like, but only where no word such as "less" qualifies it."""
     phrases = _phrases()
-    adjectives = "|".join(f"(?P<{s}>{'|'.join(phrases[f'{s} adjective'])})" for s in SIDES)
-    return re.compile(
-        r"(?:^|(?<=[.;:] )|(?P<lead>\b(?:the|on|for|to|over|than|about|of|from|with|as) ))"
-        rf"(?:{adjectives}) (?P<noun>{'|'.join(phrases['noun'] + phrases['field noun'])})\b",
-        re.IGNORECASE,
+    nouns = "|".join(phrases["noun"] + phrases["field noun"])
+    wordings = "|".join(
+        rf"(?P<{side}>(?:{'|'.join(phrases[f'{side} adjective'] + phrases[f'{side} superlative'])})"
+        rf" (?:{nouns})|(?<=the ){word}(?![-\w]| \w))"
+        for side, word in zip(SIDES, ("head", "middle", "(?:long )?tail"), strict=True)
     )
+    lead = r"^|(?<=[.;:] )|(?P<lead>\b(?:the|on|for|to|over|than|about|of|from|with|as) )"
+    return re.compile(rf"(?:{lead})(?:{wordings})\b", re.IGNORECASE)
 
 
 def _rephrase(example: Example, random: Random) -> Example:
-    """Say "rare classes" in other words."""
-    if example.intent not in (*SIDES, "balanced") or example.kind == "mixed":
+    """Mark "rare classes" and the like, and half the time say them in other words."""
+    if example.intent not in (*SIDES, "balanced"):
         return example
+    keep = random.random() < 0.5
 
     def reword(match: re.Match[str]) -> str:
         side, lead = next(side for side in SIDES if match[side]), match["lead"] or ""
-        phrase = _group_phrase(side, random.choice((match["noun"], "classes", "ones")), random)
-        return lead + (phrase.removeprefix("the ") if lead.lower() == "the " else phrase)
+        if example.marked.count("[", 0, match.end()) > example.marked.count("]", 0, match.end()):
+            return match[0]
+        phrase = match[side] if keep else _group_phrase(side, _pick("noun", random), random)
+        if lead.lower() == "the ":
+            phrase = phrase.removeprefix("the ")
+        return f"{lead}⟨{side[0]} {phrase}⟩"
 
-    marked = random.choice((example.marked, _known_phrase().sub(reword, example.marked)))
-    return replace(example, marked=marked)
+    return replace(example, marked=_known_phrase().sub(reword, example.marked))
 
 
 def _rename(example: Example, random: Random) -> Example:

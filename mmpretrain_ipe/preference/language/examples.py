@@ -12,12 +12,16 @@ CORPUS = Path(__file__).with_name("corpus")
 MAX_CHARACTERS = 1000
 SIDES = ("head", "medium", "tail")
 INTENTS = (*SIDES, "balanced", "none", "refuse", "foreign")
-TAGS = ("outside", "up", "down", "neutral")
+TAGS = ("up", "down", "neutral")
+ROLES = (*SIDES, "class", "other")
 LEVELS = (1, 2, 3, 4, 5)
 PLAIN_LEVEL = 3
 MARKED_NAME = re.compile(r"\[([-+=])(?:([1-5]) (?=\S))?([^\[\]]+)\]")
 
+# Augmentation also marks the frequency phrases that it knows, as in "⟨t rare classes⟩".
+_MARKED = re.compile(rf"{MARKED_NAME.pattern}|⟨([hmt]) ([^⟩]+)⟩")
 _SIGNS = {"+": "up", "-": "down", "=": "neutral"}
+_INITIALS = {side[0]: side for side in SIDES}
 _LABEL = re.compile(r"(head|medium|tail) ?([1-5])?|balanced|none|refuse", re.IGNORECASE)
 _LABEL_HELP = "head1 to head5, medium1 to medium5, tail1 to tail5, balanced, none or refuse"
 _HEADINGS = {"label": "label", "text": "text", "sentence": "text", "kind": "kind"}
@@ -42,22 +46,32 @@ class Example:
 
 @dataclass(frozen=True)
 class Span:
-    """The characters of a sentence that name a class, with one of ``TAGS`` and a level."""
+    """The characters of a sentence that name a class or a frequency group.
+
+    Attributes:
+        role: ``class``, or one of ``SIDES``.
+        tag: For a class, one of ``TAGS``.
+        level: For a class, how strongly, from 1 to 5.
+    """
 
     start: int
     end: int
-    tag: str
-    level: int
+    role: str
+    tag: str = "neutral"
+    level: int = PLAIN_LEVEL
 
 
 def unmark(marked: str) -> tuple[str, list[Span]]:
-    """Split a sentence with brackets into the text that a user would type, and its names."""
+    """Split a sentence with brackets into the text that a user would type, and its spans."""
     text, spans, done = "", [], 0
-    for match in MARKED_NAME.finditer(marked):
-        sign, level, name = match.groups()
+    for match in _MARKED.finditer(marked):
+        sign, level, name, initial, phrase = match.groups()
         text += marked[done : match.start()]
-        spans.append(Span(len(text), len(text + name), _SIGNS[sign], int(level or PLAIN_LEVEL)))
-        text, done = text + name, match.end()
+        start, text, done = len(text), text + (name or phrase), match.end()
+        if name:
+            spans.append(Span(start, len(text), "class", _SIGNS[sign], int(level or PLAIN_LEVEL)))
+        else:
+            spans.append(Span(start, len(text), _INITIALS[initial]))
     return text + marked[done:], spans
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-import torch
 from torch import Tensor
 
-from mmpretrain_ipe.preference.language.examples import TAGS
+from mmpretrain_ipe.preference.language.examples import ROLES, TAGS
 from mmpretrain_ipe.preference.language.names import ClassNames
+from mmpretrain_ipe.preference.language.network import Output
 from mmpretrain_ipe.preference.language.spelling import WORD, plain
 
 _STAND_INS = ("otter", "tractor", "melon", "beetle", "helmet", "tulip", "canoe", "heron")
@@ -63,7 +63,7 @@ class Mention:
     @property
     def tag(self) -> str:
         """``up``, ``down`` or ``neutral``."""
-        return TAGS[1 + int(self.tags.argmax())]
+        return TAGS[int(self.tags.argmax())]
 
 
 def with_stand_ins(text: str, names: ClassNames) -> tuple[str, list[Word]]:
@@ -95,7 +95,7 @@ def with_stand_ins(text: str, names: ClassNames) -> tuple[str, list[Word]]:
 
 
 def find_mentions(
-    text: str, words: list[Word], offsets: Tensor, tags: Tensor, levels: Tensor, least_odds: float
+    text: str, words: list[Word], offsets: Tensor, output: Output, least_odds: float
 ) -> Iterator[Mention]:
     """Join the words that the network takes for names into mentions.
 
@@ -103,29 +103,24 @@ def find_mentions(
         text: The sentence that the network saw.
         words: Its words.
         offsets: Each token's first and last character, shape ``(T, 2)``.
-        tags: Each token's logits over ``TAGS``, shape ``(T, 4)``.
-        levels: Each token's logits over the strengths, shape ``(T, 5)``.
-        least_odds: The log odds from which a word counts as a name.
+        output: The network's output for this sentence, without the batch dimension.
+        least_odds: The log odds from which a word that spells a class counts as a name.
     """
     current = None
     for word in words:
         inside = (offsets[:, 1] > word.start) & (offsets[:, 0] < word.end)
         if not inside.any():
             continue
-        logits = tags[inside].mean(0)
-        odds = float(torch.logsumexp(logits[1:], 0) - logits[0])
+        roles, tags, levels = (
+            logits[inside].mean(0).softmax(0)
+            for logits in (output.roles, output.tags, output.tag_levels)
+        )
+        odds = float(roles[ROLES.index("class")].logit(1e-6))
         if word.spelled and plain(word.typed) not in _FUNCTION_WORDS:
             odds += _SPELLED_BONUS * (1 + word.stand_in)
         if odds < (least_odds if word.spelled else 0):
             continue
-        mention = Mention(
-            word.start,
-            word.end,
-            word.typed,
-            odds,
-            logits[1:].softmax(0),
-            levels[inside].mean(0).softmax(0),
-        )
+        mention = Mention(word.start, word.end, word.typed, odds, tags, levels)
         gap = text[current.end : word.start] if current else ""
         if current and re.fullmatch(r"[-_ '’]+", gap) and current.tags @ mention.tags > 0.2:
             mention = replace(

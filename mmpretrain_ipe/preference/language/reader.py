@@ -26,7 +26,7 @@ _SURE_TAG = 0.55
 # In log odds. Beside a wish about a group, a doubtful name that no class matches is just a word.
 _SURE_NAME = 3.0
 _FAINT_NAME = -4.0
-_TRY = 'Try "favour the rare classes", "treat all classes equally" or "never miss a {}".'
+_TRY = 'Try "favour the rare classes", "treat all classes equally" or "never miss {}".'
 _WORDING = {
     side: f'"favour the {group} classes"' for side, group in zip(SIDES, GROUPS, strict=True)
 }
@@ -46,7 +46,7 @@ class Reader:
 
     def read(self, text: str, classes: Sequence[str] = ()) -> Preference:
         """Read a wish, or raise ``PreferenceError`` with the cause and a wording that works."""
-        advice = _TRY.format(classes[0] if len(classes) else "wolf")
+        advice = _TRY.format(_printable(str(classes[0])) if len(classes) else "wolf")
         if len(text) > MAX_CHARACTERS:
             raise PreferenceError(
                 f"the preference has {len(text):,} characters and the limit is "
@@ -71,7 +71,7 @@ class Reader:
 
         numbers = number_places(seen)
         words = [w for w in words if not any(a <= w.start < b for a, b in numbers)]
-        tagged = (seen, words, offsets, output.tags, output.tag_levels)
+        tagged = (seen, words, offsets, output)
         mentions = list(find_mentions(*tagged, least_odds=0))
         if intent == "none" and not mentions:
             mentions = list(find_mentions(*tagged, least_odds=_FAINT_NAME))
@@ -80,7 +80,7 @@ class Reader:
         weights, recalls = _class_wishes(named, targets)
 
         if not weights and intent == "none":
-            raise PreferenceError(f"cannot tell which class {_quote(text)} is about. {advice}")
+            raise PreferenceError(f"{_quote(text)} names no class to favour or avoid. {advice}")
         _check_sure(text, chances, named=bool(weights))
         return Preference(self._vector(intent, output), weights, recalls, text)
 

@@ -16,11 +16,13 @@ from mmpretrain_ipe.preference.language.augment import draw_epoch
 from mmpretrain_ipe.preference.language.examples import (
     INTENTS,
     LEVELS,
+    ROLES,
     SIDES,
     TAGS,
     Example,
     unmark,
 )
+from mmpretrain_ipe.preference.language.muon import StackedMuon
 from mmpretrain_ipe.preference.language.network import (
     Network,
     Output,
@@ -35,7 +37,7 @@ from mmpretrain_ipe.preference.scenarios import RATIOS, SCENARIOS
 Batch = dict[str, Tensor]
 _IGNORED = -100
 _BATCHES_SORTED_TOGETHER = 40
-_WARM_UP = 0.05
+_WARM_UP = 0.03
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Recipe:
     seed: int = 0
 
 
-ADAPTED = Recipe(epochs=6, batch_size=32, learning_rate=1.5e-3, rank=24)
+ADAPTED = Recipe(epochs=5, batch_size=32, learning_rate=2e-3, rank=24)
 FROZEN = Recipe(epochs=200, batch_size=128, learning_rate=1e-3, rank=0)
 
 
@@ -133,21 +135,22 @@ def _fit(
             yield (step + 0.5) / len(chunks), batch, states
 
     parameters = list(network.learned.parameters())
-    optimizer = torch.optim.Adam(parameters, recipe.learning_rate, (0.9, 0.98), fused=True)
+    adam = torch.optim.Adam(network.heads.parameters(), recipe.learning_rate, fused=True)
+    muon = StackedMuon(network.learned["adapters"].parameters())
     # A frozen encoder's states never change, so one draw is encoded once and used throughout.
     fixed = [] if recipe.rank else list(encoded_epoch())
     for epoch in range(recipe.epochs):
         losses = []
         for share, batch, states in random.sample(fixed, len(fixed)) or encoded_epoch():
-            if recipe.rank:
-                done = (epoch + share) / recipe.epochs
-                factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-                optimizer.param_groups[0]["lr"] = recipe.learning_rate * factor
+            done = (epoch + share) / recipe.epochs
+            factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)) if recipe.rank else 1
+            rate = adam.param_groups[0]["lr"] = recipe.learning_rate * factor
             loss = _loss(network.heads(states, batch["attention_mask"]), batch, recipe.loss)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
+            adam.step()
+            muon.step(rate)
+            network.learned.zero_grad()
             losses.append(loss.detach())
         if (epoch + 1) % math.ceil(recipe.epochs / 20) == 0:
             log(f"epoch {epoch + 1}/{recipe.epochs}: loss {torch.stack(losses).mean():.3f}")
@@ -170,13 +173,19 @@ def _collate(network: Network, examples: Sequence[Example]) -> Batch:
     texts, spans = zip(*(unmark(example.marked) for example in examples), strict=True)
     batch = network.tokenize(texts)
     starts, ends = batch["offset_mapping"].unbind(2)
-    tags = torch.where(ends > starts, TAGS.index("outside"), _IGNORED)
-    tag_levels = torch.full_like(tags, _IGNORED)
-    for row, names in enumerate(spans):
-        for span in names:
+    roles, tags, tag_levels = torch.full((3, *starts.shape), _IGNORED)
+    shares = torch.zeros(starts.shape)
+    for row, example in enumerate(examples):
+        if example.kind == "frame" or example.intent in ("none", "refuse"):
+            roles[row, ends[row] > starts[row]] = ROLES.index("other")
+        for span in spans[row]:
             inside = (ends[row] > span.start) & (starts[row] < span.end)
-            tags[row, inside] = TAGS.index(span.tag)
-            if span.tag != "neutral":
+            tag = span.tag
+            if span.role in SIDES and example.intent in SIDES:
+                tag = "up" if span.role == example.intent else "down"
+            roles[row, inside], tags[row, inside] = ROLES.index(span.role), TAGS.index(tag)
+            shares[row, inside] = 1 / inside.sum()
+            if span.role == "class" and tag != "neutral":
                 tag_levels[row, inside] = span.level - 1
     targets = network.card.targets
     return batch | {
@@ -185,6 +194,9 @@ def _collate(network: Network, examples: Sequence[Example]) -> Batch:
         "vector": torch.tensor(
             [targets.get(f"{e.intent}{e.level}", targets["balanced"]) for e in examples]
         ),
+        "roles": roles,
+        "unmarked": (roles == _IGNORED) & (ends > starts),
+        "shares": shares,
         "tags": tags,
         "tag_levels": tag_levels,
     }
@@ -203,13 +215,24 @@ def _loss(output: Output, batch: Batch, kind: str) -> Tensor:
             logits.flatten(0, -2), labels.flatten(), reduction="sum", label_smoothing=smoothing
         )
 
+    def span_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+        each = functional.cross_entropy(logits.transpose(1, 2), labels, reduction="none")
+        return (each * batch["shares"]).sum()
+
+    # An unmarked word of the corpus is no class name, but it may well speak of a side.
+    not_a_class = output.roles.index_fill(
+        2, batch["roles"].new_tensor(ROLES.index("class")), -1e4
+    ).logsumexp(2)
+    role_loss = (output.roles.logsumexp(2) - not_a_class)[batch["unmarked"]].sum()
     intent = batch["intent"]
     sided = intent < len(SIDES)
     total = (
         entropy(output.intent, intent, smoothing=0.03)
         + vector_loss(output.log_vectors[sided, intent[sided]], batch["vector"][sided], kind)
         + 0.4 * entropy(output.level, batch["level"])
-        + 0.4 * entropy(output.tags, batch["tags"])
-        + 0.1 * entropy(output.tag_levels, batch["tag_levels"])
+        + 0.25 * entropy(output.roles, batch["roles"])
+        + 0.25 * role_loss
+        + 0.6 * span_entropy(output.tags, batch["tags"])
+        + 0.2 * span_entropy(output.tag_levels, batch["tag_levels"])
     )
     return total / len(intent)
