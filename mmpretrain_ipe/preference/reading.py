@@ -35,7 +35,8 @@ def read_preference(
     if isinstance(text, Path) or (isinstance(text, str) and _names_a_table(text)):
         from mmpretrain_ipe.preference.weights_file import read_class_weights
 
-        return Preference(class_weights=read_class_weights(Path(text), classes))
+        path = Path(str(text).strip()).expanduser()
+        return Preference(class_weights=read_class_weights(path, classes))
     if not isinstance(text, str):
         numbers = _numbers(text) if isinstance(text, Iterable) else None
         if numbers is None:
@@ -65,4 +66,5 @@ def _numbers(values: Iterable[str | float]) -> tuple[float, ...] | None:
 
 
 def _names_a_table(text: str) -> bool:
-    return text.lower().endswith((".csv", ".tsv", ".txt"))
+    # A workbook is refused as a table, with the advice to save it as CSV, and not as a sentence.
+    return text.strip().lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"))

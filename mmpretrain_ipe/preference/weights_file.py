@@ -12,6 +12,7 @@ from mmpretrain_ipe.tables import Row, read_rows
 
 _WEIGHT_WORDS = {"weight", "weights", "factor", "cost", "importance", "priority"}
 _COUNT_WORDS = {"count", "counts", "expected", "frequency", "share", "prior", "images", "n"}
+_CLASS_WORDS = {"class", "classes", "label", "name", "category", "species"}
 # A zero becomes this share of the smallest other value, since a logit must stay finite.
 _ZERO = 0.01
 _GROUPED = re.compile(r"\d{1,3}(?:[ ,.'\u00a0\u202f]\d{3})+")
@@ -29,7 +30,7 @@ def read_class_weights(path: Path, classes: Sequence[str]) -> dict[str, float]:
         raise PreferenceError(str(error)) from error
     names = {_key(name): name for name in classes} | {name: name for name in classes}
     header, body, name_column, value_column = _layout(path, rows, names)
-    words = set(_key(header.cell(value_column)).split()) if header else set()
+    words = _title(header, value_column)
     weights = bool(words & _WEIGHT_WORDS)
     counts = bool(words & _COUNT_WORDS) and not weights
     values: dict[str, float] = {}
@@ -60,6 +61,10 @@ def _key(text: str) -> str:
     return re.sub(r"[\W_]+", " ", text).strip().casefold()
 
 
+def _title(header: Row | None, column: int) -> set[str]:
+    return set(_key(header.cell(column)).split()) if header else set()
+
+
 def _layout(
     path: Path, rows: list[Row], names: dict[str, str]
 ) -> tuple[Row | None, list[Row], int, int]:
@@ -68,25 +73,44 @@ def _layout(
     start = next(
         (i for i, r in enumerate(rows) if sum(map(bool, r.cells)) > 1 and _has_value(r)), -1
     )
-    body = rows[start:] if start >= 0 else []
-    columns = range(max((len(row.cells) for row in body), default=0))
+    if start < 0:
+        raise PreferenceError(
+            f"{path} has no row with a class and a number. Write class,count or class,weight rows."
+        )
+    body, header = rows[start:], rows[start - 1] if start else None
+    columns = range(max(len(row.cells) for row in body))
     known = [len({names.get(_key(row.cell(c))) for row in body} - {None}) for c in columns]
     if not any(known):
         raise PreferenceError(
             f"{path} names none of the model's classes. Write class,count or class,weight rows."
         )
-    name_column, header = known.index(max(known)), rows[start - 1] if start else None
+    name_column = _name_column(path, header, body, known)
     if header and _key(header.cell(name_column)) in names:
         raise PreferenceError(f"{path}, line {header.line}: the value is not a number. Correct it.")
     others = [c for c in columns if c != name_column and _is_number(body[0].cell(c))]
     if len(others) > 1 and header:
-        titles = _WEIGHT_WORDS | _COUNT_WORDS
-        others = [c for c in others if titles & set(_key(header.cell(c)).split())]
+        others = [c for c in others if _title(header, c) & (_WEIGHT_WORDS | _COUNT_WORDS)]
     if len(others) != 1 or (header and len(header.cells) > 1 and len(columns) > len(header.cells)):
         raise PreferenceError(
             f"it is unclear which column of {path} has the values. Keep one: count or weight."
         )
     return header, body, name_column, others[0]
+
+
+def _name_column(path: Path, header: Row | None, body: list[Row], known: list[int]) -> int:
+    """Where classes are numbers, so may a row index or the values be, and the header decides."""
+    columns = [c for c, found in enumerate(known) if found]
+    columns = [
+        c for c in columns if not _title(header, c) & (_WEIGHT_WORDS | _COUNT_WORDS)
+    ] or columns
+    columns = [c for c in columns if _title(header, c) & _CLASS_WORDS] or columns
+    best = max(columns, key=known.__getitem__)
+    rivals = [c for c in columns if known[c] == known[best]] if len(known) > 2 else []
+    if any(_key(row.cell(c)) != _key(row.cell(best)) for c in rivals for row in body):
+        raise PreferenceError(
+            f"it is unclear which column of {path} has the classes. Head it class."
+        )
+    return best
 
 
 def _is_number(cell: str) -> bool:

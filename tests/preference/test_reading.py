@@ -53,9 +53,35 @@ def test_weights_may_name_only_some_classes(tmp_path):
         ('class,weight\nwolf,"1,500"\n', "thousands or a decimal"),
         ("class,weight\nwolf,1,5\n", "which column"),
         ("wolf,0\npickup_truck,0\n7,0\n", "every value"),
-        ("", "names none of the model's classes"),
+        ("class,count\nbear,4\n", "names none of the model's classes"),
+        ("class,count\nwolf,\n", "no row with a class and a number"),
+        ("", "no row with a class and a number"),
     ],
 )
 def test_an_unclear_table_is_refused(tmp_path, text, cause):
     with pytest.raises(PreferenceError, match=cause):
         weights(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [",class,weight\n0,2,5\n1,0,4\n", "weight,digit\n5,2\n4,0\n", "id;label;cost\n1;2;5\n2;0;4\n"],
+)
+def test_numbered_classes_are_not_mistaken_for_a_row_index_or_the_values(tmp_path, text):
+    (tmp_path / "mix.csv").write_text(text)
+    assert read_preference(tmp_path / "mix.csv", "012345").class_weights == {"2": 5, "0": 4}
+
+
+def test_two_columns_that_could_be_the_classes_are_refused(tmp_path):
+    (tmp_path / "mix.csv").write_text("id,digit,weight\n0,2,5\n1,0,4\n")
+    with pytest.raises(PreferenceError, match="has the classes"):
+        read_preference(tmp_path / "mix.csv", "012345")
+
+
+def test_a_table_is_found_as_people_name_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mix.csv").write_text("class,weight\nwolf,4\n")
+    (tmp_path / "mix.xlsx").write_bytes(b"PK\x03\x04\xff")
+    assert read_preference("~/mix.csv ", CLASSES).class_weights == {"wolf": 4}
+    with pytest.raises(PreferenceError, match="Save it as"):
+        read_preference("~/mix.xlsx", CLASSES)
