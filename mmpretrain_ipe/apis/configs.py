@@ -1,7 +1,8 @@
 """Finding a config, and pointing it at a user's data and work directory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,16 @@ from mmengine.config import Config
 
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.files import CONFIGS
+
+# What the runner reads from a config's top level, also where the config does not mention it.
+_RUNNER_KEYS = """
+    activation_checkpointing auto_scale_lr calibration compile custom_hooks custom_imports
+    data_preprocessor data_source default_hooks default_scope env_cfg experiment_name
+    find_unused_parameters launcher load_from log_level log_processor model model_wrapper_cfg
+    optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg test_dataloader
+    test_evaluator train_cfg train_dataloader val_cfg val_dataloader val_evaluator visualizer
+    work_dir
+"""
 
 
 def find_config(name: str | Path) -> Path:
@@ -36,6 +47,8 @@ def load_config(
         options: Overrides with dotted keys, such as ``{"train_cfg.max_epochs": 5}``.
     """
     loaded = deepcopy(config) if isinstance(config, Config) else _read(find_config(config))
+    for key in options or {}:
+        _check_option(key, loaded)
     loaded.merge_from_dict(dict(options or {}))
     if "runner_type" not in loaded:
         raise UserError(
@@ -48,6 +61,25 @@ def load_config(
     default = Path("work_dirs", Path(loaded.filename or "run").stem)
     loaded.work_dir = str(work_dir or loaded.get("work_dir") or default)
     return loaded
+
+
+def _check_option(key: str, config: Config) -> None:
+    """Refuse an override that nothing would read, such as ``max_epochs`` without ``train_cfg``."""
+    if key.split(".")[0] in {*config, *_RUNNER_KEYS.split()}:
+        return
+    known = list(_dotted_keys(config.to_dict()))
+    meant = [name for name in known if name.endswith(f".{key}")] or get_close_matches(key, known, 1)
+    raise UserError(
+        f"the config has no entry {key}. Give the whole name, such as "
+        f"{' or '.join(meant[:3]) or 'train_cfg.max_epochs'}."
+    )
+
+
+def _dotted_keys(entries: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in entries.items():
+        yield name
+        if isinstance(value, Mapping):
+            yield from (f"{name}.{key}" for key in _dotted_keys(value))
 
 
 def _read(path: Path) -> Config:

@@ -27,6 +27,8 @@ def config_errors(part: str) -> Iterator[None]:
         yield
     except (KeyError, TypeError, AssertionError) as error:
         cause = first_line(Exception(*error.args)).split(". Please check")[0]
+        if "unexpected keyword" in cause:
+            cause += ". Correct it or, if it is inherited from another type, add _delete_=True"
         raise UserError(f"the config's {part} cannot be built: {cause}.") from error
 
 

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from inspect import signature
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from mmpretrain_ipe._compat import concerns_user, join_cpu_group
 from mmpretrain_ipe.datasets.loaders import Loader, build_loader
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, config_errors, without_starting_weights
+from mmpretrain_ipe.engine.best import watched_scores, with_score_rules
 from mmpretrain_ipe.engine.calibration import calibrate
 from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
@@ -141,13 +143,24 @@ class IPERunner(Runner):
         """Build ``train_cfg``. MMPretrain's schedules name no loop, and get ours."""
         if isinstance(loop, dict) and loop.get("by_epoch"):
             loop = {"type": "BatchTrainLoop", **{k: v for k, v in loop.items() if k != "by_epoch"}}
-        return super().build_train_loop(loop)
+        with config_errors("train_cfg or train_dataloader"):
+            return super().build_train_loop(loop)
 
     def build_val_loop(self, loop: Any) -> Any:
-        return super().build_val_loop(_typed(loop, "SteeredValLoop"))
+        with config_errors("val_cfg, val_dataloader or val_evaluator"):
+            return super().build_val_loop(_typed(loop, "SteeredValLoop"))
 
     def build_test_loop(self, loop: Any) -> Any:
-        return super().build_test_loop(_typed(loop, "SteeredTestLoop"))
+        with config_errors("test_cfg, test_dataloader or test_evaluator"):
+            return super().build_test_loop(_typed(loop, "SteeredTestLoop"))
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with config_errors("param_scheduler"):
+            return super().build_param_scheduler(scheduler)
+
+    def register_hook(self, hook: Any, priority: Any = None) -> None:
+        with config_errors("hooks"):
+            super().register_hook(with_score_rules(hook), priority)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         # MMEngine logs a line for each parameter that a rule of paramwise_cfg touches.
@@ -162,8 +175,7 @@ class IPERunner(Runner):
         """Train, save, calibrate on the held-out images, save again, and test."""
         with reserved(Path(self.work_dir)):
             self._prepare_training()
-            with config_errors("test_cfg"):
-                test_loop = self.test_loop
+            test_loop = self.test_loop
             super().train()
             self._has_loaded = True
             self._adopt_saved_weights()
@@ -182,6 +194,13 @@ class IPERunner(Runner):
         return self.model
 
     def _prepare_training(self) -> None:
+        with config_errors("calibration"):
+            signature(calibrate).bind_partial(**self.cfg.get("calibration", {}))
+        if any(watched_scores(self.hooks)) and self.cfg.train_cfg.get("val_interval") is None:
+            raise UserError(
+                "save_best needs validation between epochs. Set train_cfg.val_interval, or remove "
+                "save_best."
+            )
         if self.data.trained_on is not None:
             self.data.trained_on = None
             self.model = self.wrap_model(

@@ -34,6 +34,8 @@ class Saver:
                 "--resume looks for epoch_N.pth in the work directory. Remove out_dir, "
                 "filename_tmpl and by_epoch from default_hooks.checkpoint."
             )
+        if hook.args:
+            raise UserError(f"default_hooks.checkpoint has no option {min(hook.args)}. Correct it.")
         self.keep, hook.max_keep_ckpts = hook.max_keep_ckpts, -1
 
     def save(self, checkpoint: Checkpoint, name: str) -> None:

@@ -11,6 +11,7 @@ from mmpretrain.registry import LOOPS
 from mmpretrain.structures import DataSample
 
 from mmpretrain_ipe.datasets.batch import Batch
+from mmpretrain_ipe.engine.best import check_watched_scores
 from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator
 from mmpretrain_ipe.files import replacing
@@ -89,7 +90,8 @@ class SteeredValLoop(BaseLoop):
         return []
 
     def keep(self, metrics: dict[str, Any]) -> None:
-        """Store the results before any hook runs."""
+        """Check or store the results before any hook runs."""
+        check_watched_scores(self.runner.hooks, metrics)
 
     def _steered(self) -> list[torch.Tensor]:
         """For each batch, its labels under the scenarios' preferences, shape ``(N, S)``."""

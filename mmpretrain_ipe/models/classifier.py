@@ -12,7 +12,7 @@ from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 
 from mmpretrain_ipe._compat import breaks_cpu_bf16
-from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.hardware import native_bf16
 from mmpretrain_ipe.models.building import with_known
 from mmpretrain_ipe.models.calibration import Calibration
@@ -111,6 +111,8 @@ class IPEClassifier(ImageClassifier):
             self.requires_grad_(False)
         known["in_channels"] = self._measure_width()
         self.head = MODELS.build(with_known(head, **known))
+        if isinstance(steerable := self.steerable_head, StockHead):
+            steerable.check(known["in_channels"], len(classes))
         self.cue_losses = nn.ModuleDict(
             {
                 cue: MODELS.build(with_known(c, **known))
@@ -131,7 +133,13 @@ class IPEClassifier(ImageClassifier):
             for layer in self.modules():
                 if isinstance(layer, nn.Conv2d):
                     hooks.enter_context(layer.register_forward_pre_hook(note))
-            width = self.features(torch.zeros(1, 3, *self.input_size)).shape[-1]
+            try:
+                width = self.features(torch.zeros(1, 3, *self.input_size)).shape[-1]
+            except RuntimeError as error:
+                raise UserError(
+                    f"the backbone and neck cannot take RGB images of {self.input_size} px: "
+                    f"{first_line(error)}. Change them, or the pipeline's size."
+                ) from error
         self.train()
         return width
 

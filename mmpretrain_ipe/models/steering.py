@@ -42,6 +42,11 @@ def steer(
         preference = read_preference(request, model.classes, reader)
         source = f'"{preference.text}" read as' if preference.text else "given"
     lines = [f"Preference {source}: {preference.describe()}"]
+    if preference.tilts and len(model.class_counts.unique()) == 1:
+        lines.append(
+            "No class is frequent or rare here: all had the same number of training images. "
+            "Name the classes that matter instead."
+        )
     steering = to_steering(model, preference, reader)
     features, labels = model.calibration.held_out_features, model.calibration.held_out_labels
     if preference.recall_targets:

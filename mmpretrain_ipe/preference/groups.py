@@ -21,11 +21,14 @@ class ShotGroups:
 
     def describe(self) -> str:
         """One line with each group's size and range of counts."""
-        return "; ".join(
-            f"{name}: {int(mask.sum())} classes with {int(self.counts[mask].min())} to "
-            f"{int(self.counts[mask].max())} images"
-            for name, mask in self.masks.items()
-        )
+        parts = []
+        for name, mask in self.masks.items():
+            size, least, most = int(mask.sum()), self.counts[mask].min(), self.counts[mask].max()
+            span = f"{least} to {most}" if least < most else f"{most}"
+            parts.append(
+                f"{name}: {size} class{'es' * (size > 1)} with {span} image{'s' * int(most != 1)}"
+            )
+        return "; ".join(parts)
 
     def mean_recall(self, recall: Tensor) -> dict[str, float]:
         """Average per-class recall in each group, leaving out classes and groups with no image."""

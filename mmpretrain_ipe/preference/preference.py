@@ -46,10 +46,15 @@ class Preference:
                     f"a recall of {recall:.0%} for {name} is impossible. Ask for 1% to 100%."
                 )
 
+    @property
+    def tilts(self) -> bool:
+        """Whether the vector favours some of the three groups over the others."""
+        return max(self.vector) > min(self.vector) * _SAME_RATIO
+
     def describe(self) -> str:
         """Say in plain words what this preference does."""
-        top, bottom = max(self.vector), min(self.vector)
-        if top <= bottom * _SAME_RATIO:
+        top = max(self.vector)
+        if not self.tilts:
             groups = "treat frequent and rare classes alike"
         else:
             favoured = [

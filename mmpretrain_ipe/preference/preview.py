@@ -32,7 +32,8 @@ def expected_change(
         size = int((labels == label).sum())
         change = (
             f"recall {_change(*recall[:, label].tolist())}, "
-            f"precision {_change(*(float(p[label]) for p in precision))} ({size} images)"
+            f"precision {_change(*(float(p[label]) for p in precision))} "
+            f"({size} image{'s' * (size > 1)})"
         )
         lines.append(f"  {classes[label]}: {change if size else 'no held-out image to judge by'}")
     others = [label for label in range(len(classes)) if label not in named]

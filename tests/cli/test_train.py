@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 import mmpretrain
@@ -96,6 +97,63 @@ def test_stock_parts_plug_in(cli, digits_config, tmp_path, read_metrics, model):
     assert load_model(tmp_path / "model.pth")[0].classes == tuple("0123456789")
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("model = dict(backbone=dict(type='ResNet_CIFAR', depth=18))", "_delete_=True"),
+        ("model = dict(backbone=dict(_delete_=True, type='LeNet5'))", "images of (8, 8) px"),
+        ("model = dict(head=dict(type='ClsHead'))", "64 values for 10 classes"),
+        ("model = dict(head=dict(type='LinearClsHead', cal_acc=True))", "mixing=None"),
+        (
+            "model = dict(head=dict(type='LinearClsHead', cal_acc=True, topk=(1, 20)))\n"
+            "data_preprocessor = dict(mixing=None)",
+            "topk is 20",
+        ),
+    ],
+)
+def test_stock_parts_that_do_not_fit_are_refused(refused, digits_config, tmp_path, text, cause):
+    assert cause in refused("train", inherit(tmp_path, digits_config, text), "--work-dir", tmp_path)
+
+
+def test_save_best_knows_which_way_each_score_improves(cli, refused, digits_config, tiny, tmp_path):
+    command = ["train", digits_config, "--work-dir", tmp_path, *tiny.flags]
+    command += ["train_cfg.val_interval=1"]
+    result = cli(*command, "default_hooks.checkpoint.save_best=[lt/balanced,lt/ece]")
+    assert result.code == 0, result.err
+    for name, best in (("balanced", max), ("ece", min)):
+        lines = [line for line in result.out.splitlines() if "Epoch(val)" in line]
+        scores = [float(re.search(rf"lt/{name}: (\S+)", line)[1]) for line in lines]
+        assert len(set(scores)) == 2
+        assert (tmp_path / f"best_lt_{name}_epoch_{scores.index(best(scores)) + 1}.pth").exists()
+    assert "lt/balanced" in refused(*command, "default_hooks.checkpoint.save_best=balanced")
+
+
+def test_equal_counts_leave_no_rare_class_to_favour(
+    cli, digits_config, tiny, make_photos, tmp_path
+):
+    photos = make_photos(tmp_path / "photos", {"cat": 3, "dog": 3})
+    options = [*tiny.flags, "data_source.imbalance=1", "default_hooks.preference.preference=1,2,5"]
+    result = cli("train", digits_config, "--data", photos, "--work-dir", tmp_path, *options)
+    assert "2 classes with 2 images" in result.out and "No class is frequent or rare" in result.out
+
+
+def test_the_examples_of_the_extending_page_train(cli, root, make_photos, tmp_path, monkeypatch):
+    page = (root / "docs/extending.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (module,) = (block for block in blocks if block.startswith("# focal_la.py"))
+    (tmp_path / "focal_la.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path)
+    photos = make_photos(tmp_path / "photos", {"cat": 6, "dog": 3})
+    for number, text in enumerate(block for block in blocks if block is not module):
+        (tmp_path / "mine.py").write_text(text)
+        flags = ["--data", photos, "--work-dir", tmp_path / str(number)]
+        result = cli(
+            "train", tmp_path / "mine.py", *flags, "--cfg-options", "train_cfg.max_epochs=1"
+        )
+        assert result.code == 0, result.err
+    assert number == 2
+
+
 def test_mmpretrains_datasets_and_schedules_work(cli, root, make_photos, tmp_path, read_metrics):
     photos = make_photos(tmp_path / "photos", {"a": 20, "b": 8})
     bases = [root / "configs/_base_" / n for n in ("models/resnet32_ipe.py", "default_runtime.py")]
@@ -143,6 +201,16 @@ def test_a_folder_and_mmpretrains_flags(cli, digits_config, tiny, make_photos, t
         (["--cfg-options", "model.backbone.num_experts=2"], "3 experts"),
         (["--cfg-options", "train_cfg.max_epochs=0"], "max_epochs"),
         (["--cfg-options", "epochs"], "KEY=VALUE"),
+        (["--cfg-options", "max_epochs=1"], "such as train_cfg.max_epochs"),
+        (["--cfg-options", "modle.backbone.depth=8"], "such as model.backbone.depth"),
+        (["--cfg-options", "train_cfg.max_epoch=1"], "'max_epoch'"),
+        (["--cfg-options", "train_dataloader.sampler.type=Shufle"], "Shufle is not in the"),
+        (["--cfg-options", "val_evaluator.type=Acuracy"], "Acuracy is not in the"),
+        (["--cfg-options", "param_scheduler.warmpu=0"], "warmpu"),
+        (["--cfg-options", "calibration.ancors=False"], "ancors"),
+        (["--cfg-options", "default_hooks.logger.type=Loger"], "Loger is not in the"),
+        (["--cfg-options", "default_hooks.checkpoint.intervall=1"], "intervall"),
+        (["--cfg-options", "default_hooks.checkpoint.save_best=auto"], "val_interval"),
         (["--resume", "gone.pth"], "no checkpoint at gone.pth"),
     ],
 )

@@ -7,6 +7,8 @@ from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmpretrain_ipe.errors import UserError
+
 
 def targets_of(data_samples: list[DataSample], num_classes: int) -> Tensor:
     """Stack the samples' labels into soft targets, shape ``(N, C)``."""
@@ -23,6 +25,25 @@ class StockHead:
     def __init__(self, head: nn.Module, soft_targets: bool = False) -> None:
         self.head: nn.Module = head
         self.soft_targets = soft_targets
+
+    def check(self, width: int, num_classes: int) -> None:
+        """Refuse settings that would fail in the first step, or score classes that do not exist."""
+        if width != num_classes and not any(True for _ in self.head.parameters()):
+            raise UserError(
+                f"{type(self.head).__name__} has no classifier, and gets {width} values for "
+                f"{num_classes} classes. Use LinearClsHead."
+            )
+        if not getattr(self.head, "cal_acc", False):
+            return
+        if self.soft_targets:
+            raise UserError(
+                "the head's cal_acc cannot score mixed images. Remove it, or set "
+                "data_preprocessor.mixing=None."
+            )
+        if (k := int(torch.tensor(self.head.topk).max())) > num_classes:
+            raise UserError(
+                f"the head's topk is {k}, but there are {num_classes} classes. Lower it."
+            )
 
     def experts(self, features: Tensor) -> Callable[[Tensor], Tensor]:
         """Return vector -> logits ``(1, N, C)``; the vector changes nothing here."""
