@@ -17,6 +17,7 @@ _QUOTES = "\"'`‘’“”«»"
 _LIST_BREAK = re.compile(r"[,;!?] ")
 # Words that are too often just English to count as evidence when a class is spelled the same.
 _FUNCTION_WORDS = {"a", "i", "no", "on", "up", "down", "can", "may", "other", "others", "none"}
+_CONJUNCTIONS = {"and", "or", "nor", "but", "plus", "not"}
 # Added to the log odds that a word names a class, if it spells one.
 _SPELLED_BONUS = 2.5
 
@@ -109,7 +110,7 @@ def find_mentions(
     current = None
     for word in words:
         inside = (offsets[:, 1] > word.start) & (offsets[:, 0] < word.end)
-        if not inside.any():
+        if not inside.any() or (word.typed.lower() in _CONJUNCTIONS and not word.spelled):
             continue
         roles, tags, levels = (
             logits[inside].mean(0).softmax(0)

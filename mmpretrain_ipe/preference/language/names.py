@@ -74,9 +74,13 @@ class ClassNames:
         )
 
     def closest(self, words: str, count: int = 3) -> list[str]:
-        """List the classes nearest in meaning to ``words``."""
-        names, cosines = self._cosines(plain(words))
-        return [names[i] for i in cosines.argsort(descending=True)[:count]]
+        """List the classes nearest in meaning to ``words``, those of the same group first."""
+        name = plain(words)
+        names, cosines = self._cosines(name)
+        groups = [members for members in _groups().values() if set(forms(name)) & set(members)]
+        relatives = set(_look_up(self._known, (member for group in groups for member in group)))
+        nearest = [names[i] for i in cosines.argsort(descending=True)]
+        return sorted(nearest, key=lambda name: name not in relatives)[:count]
 
     def _same(self, name: str) -> list[str]:
         """Give the classes that are this name or a synonym of it."""

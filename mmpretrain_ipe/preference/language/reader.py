@@ -24,8 +24,12 @@ _SURE = 0.45
 _RIVAL = 0.3
 _SURE_TAG = 0.55
 # In log odds. Beside a wish about a group, a doubtful name that no class matches is just a word.
-_SURE_NAME = 3.0
+_SURE_NAME = 2.0
 _FAINT_NAME = -4.0
+_NO_NAME = re.compile(
+    r"(?:every|any|some)?things?|stuff|(?:image|photo|picture|item|object)s?", re.I
+)
+_EXAMPLE_FOLLOWS = re.compile(r"\b(?:such as|(?<!d )like|e\.g\.|for example|for instance)\W", re.I)
 _TRY = 'Try "favour the rare classes", "treat all classes equally" or "never miss {}".'
 _WORDING = {
     side: f'"favour the {group} classes"' for side, group in zip(SIDES, GROUPS, strict=True)
@@ -75,7 +79,7 @@ class Reader:
         mentions = list(find_mentions(*tagged, least_odds=0))
         if intent == "none" and not mentions:
             mentions = list(find_mentions(*tagged, least_odds=_FAINT_NAME))
-        named = _resolve(mentions, names, lenient=intent != "none")
+        named = _resolve(seen, mentions, names, about_group=intent != "none")
         targets = recall_targets(seen, [(mention.start, mention.end) for mention, _ in named])
         weights, recalls = _class_wishes(named, targets)
 
@@ -116,12 +120,18 @@ def _load(path: Path, _modified: int) -> Reader:
 
 
 def _resolve(
-    mentions: list[Mention], names: ClassNames, lenient: bool
+    text: str, mentions: list[Mention], names: ClassNames, about_group: bool
 ) -> list[tuple[Mention, list[str]]]:
+    """Pair each mention with its classes, and refuse one that surely names a class not there."""
     resolved = [(mention, names.resolve(mention.typed)) for mention in mentions]
-    lenient = lenient or any(classes for _, classes in resolved)
+    lenient = about_group or any(classes for _, classes in resolved)
     for mention, classes in resolved:
         if classes or mention.tag == "neutral" or (lenient and mention.odds < _SURE_NAME):
+            continue
+        # "Rare diseases such as melanoma" illustrates the group, and asks nothing of that class.
+        if _NO_NAME.fullmatch(mention.typed) or (
+            about_group and _EXAMPLE_FOLLOWS.search(text[: mention.start].rpartition(". ")[2])
+        ):
             continue
         if not names.classes:
             raise PreferenceError(

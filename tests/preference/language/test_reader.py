@@ -77,6 +77,13 @@ def test_no_wish_for_a_group_is_exactly_uniform(text):
     ("text", "classes", "wanted"),
     [
         ("never miss tigers or wolves", CIFAR, {"tiger": "up", "wolf": "up"}),
+        (
+            "small classes matter, plus never miss sharks or rays",
+            CIFAR,
+            {"shark": "up", "ray": "up"},
+        ),
+        ("too many things get called a bus", CIFAR, {"bus": "down"}),
+        ("Rare diseases such as melanoma are what matter", CIFAR, {}),
         ("too many false alarms for bus", CIFAR, {"bus": "down"}),
         ("ignore the trees", CIFAR, {name: "down" for name in CIFAR if name.endswith("_tree")}),
         (
