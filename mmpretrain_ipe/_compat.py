@@ -121,8 +121,13 @@ def breaks_cpu_bf16(layer: Any, inputs: Any) -> bool:
 
 
 def concerns_user(record: logging.LogRecord) -> bool:
-    """A log filter: MMEngine's checkpoint hook warns that MMEngine's file client is deprecated."""
-    return not str(record.msg).startswith(('"FileClient" will', '"HardDiskBackend" is'))
+    """A log filter: MMEngine warns about how it uses its own file client and ``DumpResults``."""
+    unhelpful = (
+        '"FileClient" will',
+        '"HardDiskBackend" is',
+        "The prefix is not set in metric class DumpResults",
+    )
+    return not str(record.msg).startswith(unhelpful)
 
 
 def join_cpu_group(launcher: str, seconds: float | None) -> None:

@@ -1,7 +1,7 @@
 """From whatever a user gives as a preference to a :class:`Preference`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from mmpretrain_ipe.errors import PreferenceError
@@ -37,6 +37,8 @@ def read_preference(
 
         path = Path(str(text).strip()).expanduser()
         return Preference(class_weights=read_class_weights(path, classes))
+    if isinstance(text, Mapping):
+        raise PreferenceError("give weights by class as Preference(class_weights={name: weight}).")
     if not isinstance(text, str):
         numbers = _numbers(text) if isinstance(text, Iterable) else None
         if numbers is None:

@@ -48,6 +48,11 @@ def test_auto_stays_near_uniform_on_a_balanced_test_set(run, digits):
     assert metrics["lt/uniform"] == pytest.approx(digits.metrics["lt/uniform"], abs=2)
 
 
+def test_saving_predictions_adds_no_noise_to_the_log(cli, command, tmp_path):
+    log = cli(*command, "--out", tmp_path / "out.pkl").out
+    assert "saved to" in log and "WARNING" not in log and "Epoch(test)" not in log
+
+
 def test_mmpretrains_flags(run, digits, tmp_path):
     run("--out", tmp_path / "out.pkl", "--show-dir", tmp_path / "shown", "--interval", "250")
     predictions = pickle.loads((tmp_path / "out.pkl").read_bytes())

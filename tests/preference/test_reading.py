@@ -85,3 +85,8 @@ def test_a_table_is_found_as_people_name_it(tmp_path, monkeypatch):
     assert read_preference("~/mix.csv ", CLASSES).class_weights == {"wolf": 4}
     with pytest.raises(PreferenceError, match="Save it as"):
         read_preference("~/mix.xlsx", CLASSES)
+
+
+def test_the_keys_of_a_dictionary_are_not_read_as_a_vector():
+    with pytest.raises(PreferenceError, match="class_weights"):
+        read_preference({"0": 5, "1": 1, "2": 1}, "012")

@@ -19,6 +19,7 @@ from mmpretrain_ipe.datasets.sources.subsets import (
     imbalance_of,
 )
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.images import has_image_suffix
 
 # A class gives images to a missing split only as long as it keeps this many.
 _FLOORS = {"test": 2, "validation": 4}
@@ -110,6 +111,8 @@ class FileSource:
             )
         if self.root.suffix.lower() in _ARCHIVES:
             raise UserError(f"{self.root} is an archive. Unpack it and pass the folder as --data.")
+        if has_image_suffix(self.root.name):
+            raise UserError(f"{self.root} is one image. Pass a folder of class folders as --data.")
         return list_csv(self.root, self.label_column)
 
     def _check_classes(self, listing: Listing, parts: dict[str, Split]) -> tuple[str, ...]:

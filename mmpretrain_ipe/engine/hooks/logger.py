@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import dump
+from mmengine.evaluator import DumpResults
 from mmengine.hooks import LoggerHook
 from mmpretrain.registry import HOOKS
 
@@ -29,7 +30,8 @@ class BriefLoggerHook(LoggerHook):
     after_val_iter = after_test_iter
 
     def after_test_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
-        if runner.test_loop.metric is not None and len(runner.test_evaluator.metrics) == 1:
+        scorers = [m for m in runner.test_evaluator.metrics if not isinstance(m, DumpResults)]
+        if scorers == [runner.test_loop.metric]:
             dump(metrics, Path(runner.log_dir, self.json_log_path))
         else:
             super().after_test_epoch(runner, metrics)

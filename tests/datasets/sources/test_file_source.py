@@ -215,3 +215,9 @@ def test_the_grocery_photos(shared_data, tmp_path):
     splits = FileSource(root).load()
     assert (len(splits.train) + len(splits.val), len(splits.test)) == (2640, 2485)
     assert len(set(splits.val.labels)) == 43
+
+
+def test_one_image_is_not_read_as_a_table(tmp_path):
+    (tmp_path / "leek.JPG").write_bytes(b"\xff\xd8")
+    with pytest.raises(UserError, match="is one image"):
+        FileSource(tmp_path / "leek.JPG").load()
