@@ -161,6 +161,8 @@ def build_loader(
         raise UserError(
             f"a dataloader has no option {min(unknown)}. Use {', '.join(sorted(known))}."
         )
+    if (batch_size := config.get("batch_size", 128)) < 1:
+        raise UserError(f"a dataloader's batch_size is {batch_size}. Give 1 or more.")
     sampler = DATA_SAMPLERS.build(
         config.get("sampler") or dict(type="DefaultSampler", shuffle=training),
         default_args=dict(dataset=dataset, seed=seed),
@@ -168,7 +170,7 @@ def build_loader(
     stream = StreamingLoader(
         dataset,
         sampler,
-        config.get("batch_size", 128),
+        batch_size,
         drop_last=training and config.get("drop_last", True),
         workers=config.get("num_workers", 0),
         pin=config.get("pin_memory", True),

@@ -9,6 +9,9 @@ from mmpretrain_ipe.preference.preference import Preference
 
 Request = str | Path | Sequence[float] | Preference
 AUTO = "auto"
+_NAMED_NUMBERS = re.compile(
+    r"[\s,;]+".join(rf"{group}[\s=:]+(-?[\d.]+%?)" for group in ("head", "medium", "tail")), re.I
+)
 _NUMBER_SEPARATORS = re.compile(r"[\s,;:()\[\]]+")
 
 
@@ -53,7 +56,9 @@ def read_preference(
         )
     if is_auto(text):
         raise PreferenceError(f'"{AUTO}" needs images: give it to the test or predict command.')
-    if numbers := _numbers(filter(None, _NUMBER_SEPARATORS.split(text))):
+    named = _NAMED_NUMBERS.fullmatch(text.strip())
+    words = named.groups() if named else _NUMBER_SEPARATORS.split(text)
+    if numbers := _numbers(word.removesuffix("%") for word in words if word):
         return Preference(numbers)  # type: ignore[arg-type]
     from mmpretrain_ipe.preference.language import read_sentence
 

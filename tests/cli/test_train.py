@@ -200,6 +200,8 @@ def test_a_folder_and_mmpretrains_flags(cli, digits_config, tiny, make_photos, t
         (["--cfg-options", "model.backbone.type=ResNett"], "ResNett is not in the"),
         (["--cfg-options", "model.backbone.num_experts=2"], "3 experts"),
         (["--cfg-options", "train_cfg.max_epochs=0"], "max_epochs"),
+        (["--cfg-options", "train_dataloader.batch_size=0"], "batch_size is 0"),
+        (["--cfg-options", "optim_wrapper.optimizer.lr=-1"], "lr above 0"),
         (["--cfg-options", "epochs"], "KEY=VALUE"),
         (["--cfg-options", "max_epochs=1"], "such as train_cfg.max_epochs"),
         (["--cfg-options", "modle.backbone.depth=8"], "such as model.backbone.depth"),

@@ -5,7 +5,10 @@ from mmpretrain_ipe import PreferenceError, read_preference
 CLASSES = ["wolf", "pickup_truck", "7"]
 
 
-@pytest.mark.parametrize("given", ["1,2,5", " 1 2 5", "(1, 2, 5)", "1:2:5", [0.1, 0.2, 0.5]])
+@pytest.mark.parametrize(
+    "given",
+    [" 1 2 5", "(1, 2, 5)", "1:2:5", "10%,20%,50%", "head=1, medium=2, tail=5", [0.1, 0.2, 0.5]],
+)
 def test_numbers_are_scaled_to_sum_to_one(given):
     assert read_preference(given).vector == pytest.approx((0.125, 0.25, 0.625))
 

@@ -12,6 +12,7 @@ import torch
 from mmpretrain.registry import OPTIMIZERS
 from torch import Tensor
 
+from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.hardware import native_bf16
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -68,6 +69,8 @@ class MuonSGD(torch.optim.Optimizer):
         muon_weight_decay: float = 0.1,
         steps: int = 4,
     ) -> None:
+        if lr <= 0 or muon_lr < 0:
+            raise UserError("MuonSGD needs lr above 0, and muon_lr of 0 or more.")
         given = list(params)
         whole: list[Any] = given if isinstance(given[0], dict) else [{"params": given}]
         groups = []
