@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import OSA
@@ -22,7 +22,7 @@ _FILLER = re.compile(
 # Only one in a thousand pairs of the lexicon's neighbours, such as wheat and rye, has this cosine.
 _SAME_MEANING = 0.8
 _MOST_EMBEDDED = 1000
-_SHORTLIST = 8
+_SHORTLIST = 4
 
 
 class ClassNames:
@@ -52,6 +52,8 @@ class ClassNames:
         self._starts = _index(
             (form[: gap.start()], name) for form, name in spelled for gap in re.finditer(" ", form)
         )
+        # A refusal asks twice: whether any class is near enough, then which are nearest.
+        self._cosines = lru_cache(maxsize=64)(self._compare)
         self._spellings = [*self._aliases, *(_terms() - self._aliases.keys())]
 
     def spelled(self, words: str) -> list[str]:
@@ -75,7 +77,7 @@ class ClassNames:
 
     def closest(self, words: str, count: int = 3) -> list[str]:
         """List the classes nearest in meaning to ``words``, those of the same group first."""
-        name = plain(words)
+        name = _FILLER.sub("", plain(words))
         names, cosines = self._cosines(name)
         groups = [members for members in _groups().values() if set(forms(name)) & set(members)]
         relatives = set(_look_up(self._known, (member for group in groups for member in group)))
@@ -153,7 +155,7 @@ class ClassNames:
         theirs = set(plain(close[0]).split()) if close else set()
         return close if len(close) == 1 and not (mine & theirs and theirs - mine) else []
 
-    def _cosines(self, name: str) -> tuple[list[str], Tensor]:
+    def _compare(self, name: str) -> tuple[list[str], Tensor]:
         if len(self.classes) <= _MOST_EMBEDDED:
             return self.classes, self._embeddings @ embed([name], self._encoder)[0]
         near = process.extract(name, self._aliases.keys(), scorer=fuzz.ratio, limit=_SHORTLIST)
