@@ -21,8 +21,8 @@ _FILLER = re.compile(
 )
 # Only one in a thousand pairs of the lexicon's neighbours, such as wheat and rye, has this cosine.
 _SAME_MEANING = 0.8
+# Embedding more names than this would hold up a refusal for seconds.
 _MOST_EMBEDDED = 1000
-_SHORTLIST = 4
 
 
 class ClassNames:
@@ -76,12 +76,14 @@ class ClassNames:
         )
 
     def closest(self, words: str, count: int = 3) -> list[str]:
-        """List the classes nearest in meaning to ``words``, those of the same group first."""
+        """List the classes nearest to ``words``, those of the same group first."""
         name = _FILLER.sub("", plain(words))
-        names, cosines = self._cosines(name)
+        if len(self.classes) > _MOST_EMBEDDED:
+            near = process.extract(name, self._aliases.keys(), scorer=fuzz.ratio, limit=count)
+            return _look_up(self._aliases, (alias for alias, _, _ in near))[:count]
         groups = [members for members in _groups().values() if set(forms(name)) & set(members)]
         relatives = set(_look_up(self._known, (member for group in groups for member in group)))
-        nearest = [names[i] for i in cosines.argsort(descending=True)]
+        nearest = [self.classes[i] for i in self._cosines(name).argsort(descending=True)]
         return sorted(nearest, key=lambda name: name not in relatives)[:count]
 
     def _same(self, name: str) -> list[str]:
@@ -146,22 +148,16 @@ class ClassNames:
 
     def _by_meaning(self, name: str) -> list[str]:
         # The lexicon knows a cheetah for a thing of its own, however like a leopard it embeds.
-        if not self.classes or _is_term(name) or re.search(r"\d", name):
+        if not 0 < len(self.classes) <= _MOST_EMBEDDED or _is_term(name) or re.search(r"\d", name):
             return []
-        names, cosines = self._cosines(name)
-        close = [names[i] for i in (cosines >= _SAME_MEANING).nonzero()[:, 0]]
+        close = [self.classes[i] for i in (self._cosines(name) >= _SAME_MEANING).nonzero()[:, 0]]
         # Sharing a word makes "birch tree" and "beech tree" alike, though the other word differs.
         mine = set(name.split())
         theirs = set(plain(close[0]).split()) if close else set()
         return close if len(close) == 1 and not (mine & theirs and theirs - mine) else []
 
-    def _compare(self, name: str) -> tuple[list[str], Tensor]:
-        if len(self.classes) <= _MOST_EMBEDDED:
-            return self.classes, self._embeddings @ embed([name], self._encoder)[0]
-        near = process.extract(name, self._aliases.keys(), scorer=fuzz.ratio, limit=_SHORTLIST)
-        names = _look_up(self._aliases, [alias for alias, _, _ in near])[:_SHORTLIST]
-        vectors = embed([name, *map(plain, names)], self._encoder)
-        return names, vectors[1:] @ vectors[0]
+    def _compare(self, name: str) -> Tensor:
+        return self._embeddings @ embed([name], self._encoder)[0]
 
     @cached_property
     def _embeddings(self) -> Tensor:
