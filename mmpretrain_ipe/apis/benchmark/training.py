@@ -47,8 +47,7 @@ def time_epochs(config: Config, epochs: int) -> dict[str, float]:
     ours = _clocked(runner)
     stock = _clocked(stock_runner(runner, config.work_dir))
     epoch, baseline = (
-        statistics.median(b - a for a, b in pairwise(ends))
-        for ends in (ours, stock)
+        statistics.median(b - a for a, b in pairwise(ends)) for ends in (ours, stock)
     )
     return {
         "epoch (s)": epoch,
