@@ -1,7 +1,14 @@
 optim_wrapper = dict(
     constructor="MergedGroupsConstructor",
     optimizer=dict(type="SGD", lr=0.1, momentum=0.9, nesterov=True, weight_decay=5e-4),
-    paramwise_cfg=dict(custom_keys={"head.hypernetwork": dict(decay_mult=0.0)}),
+    paramwise_cfg=dict(
+        custom_keys={
+            # Its layers multiply each other and reach all classes at once: at the full rate they
+            # can diverge. The output that learns the class prior is linear, and keeps that rate.
+            "head.hypernetwork": dict(decay_mult=0.0, lr_mult=0.1),
+            "head.hypernetwork.to_bias": dict(decay_mult=0.0),
+        }
+    ),
 )
 # In shares of the run: 5 epochs of warm-up, and a tenth of the rate at epochs 160 and 180.
 param_scheduler = dict(
