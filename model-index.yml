@@ -12,6 +12,16 @@ Models:
   Config: configs/baselines/balanced_softmax.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: NVIDIA H100 80GB HBM3
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 48.31
+      Many-shot Accuracy: 60.09
+      Medium-shot Accuracy: 49.74
+      Few-shot Accuracy: 32.9
 - Name: baselines_balpoe
   In Collection: Long-tail baselines
   Config: configs/baselines/balpoe.py
@@ -42,6 +52,16 @@ Models:
   Config: configs/cue/resnet32_cifar100lt.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: NVIDIA H100 80GB HBM3
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 47.79
+      Many-shot Accuracy: 55.91
+      Medium-shot Accuracy: 48.11
+      Few-shot Accuracy: 37.93
 - Name: ipe_ablations_mean_loss
   In Collection: IPE
   Config: configs/ipe/ablations/mean_loss.py
@@ -77,6 +97,16 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: NVIDIA H100 80GB HBM3
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 50.65
+      Many-shot Accuracy: 64.86
+      Medium-shot Accuracy: 51.49
+      Few-shot Accuracy: 33.1
 - Name: ipe_resnet32_cifar100lt_best
   In Collection: IPE
   Config: configs/ipe/resnet32_cifar100lt_best.py
@@ -102,6 +132,16 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt_quick.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: NVIDIA H100 80GB HBM3
+    Seeds: 3
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 52.36
+      Many-shot Accuracy: 64.74
+      Medium-shot Accuracy: 53.67
+      Few-shot Accuracy: 36.4
 - Name: ipe_resnet32_cifar100lt_quick_cue
   In Collection: IPE
   Config: configs/ipe/resnet32_cifar100lt_quick_cue.py
