@@ -1,6 +1,11 @@
 """What the machine at hand is good at."""
 
+import ctypes
+import platform
+
 import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def default_device() -> torch.device:
@@ -21,3 +26,11 @@ def device_name() -> str:
     if torch.cuda.is_available():
         return torch.cuda.get_device_name()
     return f"CPU ({torch.get_num_threads()} threads{', bf16' if native_bf16('cpu') else ''})"
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors. Fetching them anew from the kernel is a tenth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

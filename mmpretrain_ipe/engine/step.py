@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.optimizers.muon import MuonSGD
+from mmpretrain_ipe.hardware import keep_freed_memory
 
 _WARM_UP_STEPS = 3
 # What makes each optimizer read its learning rate from a tensor without waiting for the GPU.
@@ -141,7 +142,10 @@ def _report_eager(obstacle: str) -> None:
 
 def build_step(model: Any, optim_wrapper: Any, cuda_graph: bool) -> EagerStep:
     """Choose the graph where it is wanted and possible, and say once if it is not possible."""
-    if not (cuda_graph and next(model.parameters()).is_cuda):
+    on_gpu = next(model.parameters()).is_cuda
+    if not on_gpu:
+        keep_freed_memory()
+    if not (cuda_graph and on_gpu):
         return EagerStep(model, optim_wrapper)
     if is_model_wrapper(model):
         obstacle = "it is spread over processes"

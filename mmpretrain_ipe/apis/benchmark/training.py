@@ -44,8 +44,11 @@ def time_epochs(config: Config, epochs: int) -> dict[str, float]:
     config.default_hooks.checkpoint = None
     start = now()
     runner = RUNNERS.build(config)
-    ours = _clocked(runner)
+    built = now()
+    # The baseline goes first: our loop tunes the allocator for the whole process.
     stock = _clocked(stock_runner(runner, config.work_dir))
+    start += now() - built
+    ours = _clocked(runner)
     epoch, baseline = (
         statistics.median(b - a for a, b in pairwise(ends)) for ends in (ours, stock)
     )
