@@ -13,6 +13,7 @@ from mmpretrain_ipe.preference.anchors import (
     fit_correction,
     search_anchors,
 )
+from mmpretrain_ipe.preference.groups import place_in_class
 from mmpretrain_ipe.preference.scenarios import Scenario
 from mmpretrain_ipe.preference.temperature import fit_temperature
 
@@ -64,7 +65,5 @@ def calibrate(
 def _spread_over_classes(labels: Tensor, limit: int) -> Tensor:
     """Indices of up to ``limit`` images: each class's first, then its second, and so on."""
     shuffled = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
-    ordered, order = labels[shuffled].sort(stable=True)
-    turn = torch.empty_like(labels)
-    turn[order] = torch.arange(len(labels)) - torch.searchsorted(ordered, ordered)
+    turn = place_in_class(labels[shuffled])
     return shuffled[turn.argsort(stable=True)[:limit]].sort().values

@@ -13,6 +13,7 @@ from mmpretrain_ipe.engine.features import gather
 from mmpretrain_ipe.engine.test_loop import SteeredTestLoop
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.classifier import BALANCED, Steering
+from mmpretrain_ipe.preference.groups import place_in_class
 from mmpretrain_ipe.preference.scenarios import Scenario
 from mmpretrain_ipe.preference.shares import scenario_shares
 
@@ -57,9 +58,8 @@ def scenario_images(scenario: Scenario, labels: Tensor, train_counts: Tensor) ->
     counts = labels.bincount(minlength=len(train_counts))
     shares = scenario_shares(scenario, train_counts, counts)
     kept = (shares * (counts / shares)[counts > 0].min()).round()
-    ordered, order = labels.sort(stable=True)
-    turn = torch.arange(len(labels)) - torch.searchsorted(ordered, ordered)
-    return order[turn < kept[ordered]]
+    chosen, order = place_in_class(labels) < kept[labels], labels.argsort(stable=True)
+    return order[chosen[order]]
 
 
 @LOOPS.register_module()

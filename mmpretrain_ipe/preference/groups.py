@@ -47,6 +47,14 @@ def shot_groups(counts: Sequence[int] | Tensor) -> ShotGroups:
     return ShotGroups(counts, {name: mask for name, mask in masks.items() if mask.any()})
 
 
+def place_in_class(labels: Tensor) -> Tensor:
+    """How many images of the same class come before each image. Shapes are ``(N,)``."""
+    ordered, order = labels.sort(stable=True)
+    places = torch.empty_like(labels)
+    places[order] = torch.arange(len(labels)) - torch.searchsorted(ordered, ordered)
+    return places
+
+
 def class_recall(predicted: Tensor, labels: Tensor, num_classes: int) -> Tensor:
     """Recall of each class from 0 to 1, NaN for a class with no image.
 
