@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from mmpretrain_ipe._compat import breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.hardware import native_bf16
+from mmpretrain_ipe.hardware import default_device, native_bf16
+from mmpretrain_ipe.models.backbones.blocked import in_best_layout, suits_blocks
 from mmpretrain_ipe.models.building import with_known
 from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.features import last_feature
@@ -120,7 +121,8 @@ class IPEClassifier(ImageClassifier):
                 if c and c.get("loss_weight") != 0
             }
         )
-        self.to(memory_format=torch.channels_last)
+        if not suits_blocks(self.backbone, default_device()):
+            self.to(memory_format=torch.channels_last)
 
     def _measure_width(self) -> int:
         """Pass one image through the backbone, noting on the way whether CPUs may use bf16."""
@@ -173,7 +175,7 @@ class IPEClassifier(ImageClassifier):
             bf16 = False
         # Autocast's cache of cast weights would go stale inside a captured graph.
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16, cache_enabled=False):
-            outputs = self.extract_feat(inputs.contiguous(memory_format=torch.channels_last))
+            outputs = self.extract_feat(in_best_layout(inputs, self.backbone, bf16))
         return last_feature(outputs)
 
     @torch.no_grad()

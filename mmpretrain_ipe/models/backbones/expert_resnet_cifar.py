@@ -1,8 +1,10 @@
 """The small ResNet of the long-tail literature, with its last two stages once for each expert."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
+import torch
 from mmengine.model import BaseModule
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
@@ -33,12 +35,16 @@ class _Block(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        shortcut = x
-        if self.stride > 1:
-            # Padding with channels last keeps that memory layout, which F.pad would otherwise lose.
-            pixels = x[:, :, :: self.stride, :: self.stride].permute(0, 2, 3, 1)
-            shortcut = F.pad(pixels, self.padding).permute(0, 3, 1, 2)
-        return self.body(x).add_(shortcut).relu_()
+        return self.body(x).add_(self._shortcut(x) if self.stride > 1 else x).relu_()
+
+    def _shortcut(self, x: Tensor) -> Tensor:
+        if x.is_mkldnn:
+            # Blocked tensors cannot be sliced or padded, but a fixed kernel does both.
+            kernel = F.pad(torch.eye(x.shape[1]), self.padding).T[..., None, None]
+            return F.conv2d(x, kernel, stride=self.stride)
+        # Padding with channels last keeps that memory layout, which F.pad would otherwise lose.
+        pixels = x[:, :, :: self.stride, :: self.stride].permute(0, 2, 3, 1)
+        return F.pad(pixels, self.padding).permute(0, 3, 1, 2)
 
 
 def _stage(in_channels: int, out_channels: int, blocks: int, stride: int) -> list[nn.Module]:
@@ -55,6 +61,8 @@ class ExpertResNetCIFAR(BaseModule):
         num_experts: Copies of stages 2 and 3. With 1, all experts of the head share one trunk.
         channels: Width of the three stages.
     """
+
+    takes_blocked = True
 
     def __init__(
         self,
@@ -78,4 +86,6 @@ class ExpertResNetCIFAR(BaseModule):
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
         """Map ``(N, 3, H, W)`` to pooled features ``(N, E, D)``, or ``(N, D)`` for one expert."""
-        return (self.experts(self.trunk(images)),)
+        # oneDNN casts weights itself, and torch refuses blocked inputs beside weights already cast.
+        with torch.autocast("cpu", enabled=False) if images.is_mkldnn else nullcontext():
+            return (self.experts(self.trunk(images)),)
