@@ -9,6 +9,7 @@ from mmpretrain.registry import BATCH_AUGMENTS, MODELS
 from torch import Tensor, nn
 
 from mmpretrain_ipe.datasets.batch import CUE_PREFIX, Batch
+from mmpretrain_ipe.datasets.transforms.pixels import normalize, unit_floats
 
 
 @MODELS.register_module()
@@ -46,11 +47,10 @@ class BatchPreprocessor(BaseDataPreprocessor):
 
     def images(self, pixels: Tensor, training: bool = False) -> Tensor:
         """Normalise images ``(N, 3, H, W)`` from 0 to 255, augmenting them in training."""
-        pixels = pixels.to(self.device, non_blocking=True)
-        images = (pixels.flip(1) if self.to_rgb else pixels).to(torch.float32, copy=True).div_(255)
+        images = unit_floats(pixels.to(self.device, non_blocking=True), self.to_rgb)
         if training:
             images = self.augments(images)
-        return images.sub_(self.mean).div_(self.std)
+        return normalize(images, self.mean, self.std)
 
     def forward(self, data: Batch, training: bool = False) -> dict[str, Any]:
         """Give the classifier its ``inputs``, and in training its targets as ``data_samples``.

@@ -11,8 +11,7 @@ from mmpretrain.registry import BATCH_AUGMENTS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# From this width on, a CPU is faster image by image, within its cache, than with a whole batch.
-_LARGE = 64
+from mmpretrain_ipe.datasets.transforms.pixels import mirror
 
 
 def _signed(images: Tensor) -> Tensor:
@@ -46,15 +45,10 @@ class BatchCrop(nn.Module):
 
 @BATCH_AUGMENTS.register_module()
 class BatchFlip(nn.Module):
-    """Mirror half of the images left to right, in place if they are large and on the CPU."""
+    """Mirror half of the images left to right, possibly in place."""
 
     def forward(self, images: Tensor) -> Tensor:
-        chosen = _signed(images) > 0
-        if not (images.is_cpu and images.shape[-1] >= _LARGE):
-            return torch.where(chosen.view(-1, 1, 1, 1), images.flip(-1), images)
-        for index in chosen.nonzero()[:, 0].tolist():
-            images[index] = images[index].flip(-1)
-        return images
+        return mirror(images, _signed(images) > 0)
 
 
 @BATCH_AUGMENTS.register_module()
