@@ -15,6 +15,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.errors import UserError, first_line
 
 MAX_PIXELS = 160 * 10**6
@@ -128,7 +129,7 @@ def map_files(function: Callable[[str], Result], paths: Sequence[str]) -> list[R
     # With tiny files, threads only take turns at the interpreter lock, which is slower than one.
     if all(_is_tiny(path) for path in paths[:: len(paths) // 16 + 1]):
         return [function(path) for path in paths]
-    threads = min(8, os.cpu_count() or 1)
+    threads = min(8, usable_cores())
     size = max(1, min(256, math.ceil(len(paths) / (4 * threads))))
     with ThreadPoolExecutor(threads) as pool:
         chunks = pool.map(

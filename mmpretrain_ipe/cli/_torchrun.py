@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mmpretrain_ipe.cli import ERROR_FOLDER, INTERRUPTED
+from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.errors import first_line
 
 
@@ -19,7 +20,7 @@ def main() -> None:
     args = run.parse_args(sys.argv[1:])
     if not args.nproc_per_node.isdecimal() or not (processes := int(args.nproc_per_node)):
         sys.exit(f"error: {args.nproc_per_node} is no number of processes. Give one, such as 2.")
-    share = str(max(1, (os.cpu_count() or 1) // processes))
+    share = str(max(1, usable_cores() // processes))
     os.environ.setdefault("MKL_NUM_THREADS", os.environ.setdefault("OMP_NUM_THREADS", share))
     logging.getLogger("torch.distributed.elastic.multiprocessing.api").disabled = True
     with TemporaryDirectory() as folder:

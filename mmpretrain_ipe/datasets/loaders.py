@@ -1,7 +1,6 @@
 """Two ways to batches: cached on the device when a set fits, streamed by workers when not."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
+from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.datasets.batch import Batch, collate
 from mmpretrain_ipe.datasets.dataset import is_deterministic
 from mmpretrain_ipe.errors import UserError
@@ -50,7 +50,7 @@ class StreamingLoader:
         self.dataset, self.sampler = dataset, sampler
         self.batch_size = max(1, min(batch_size, len(sampler)))
         self.drop_last = drop_last
-        self.workers = min(workers, os.cpu_count() or 1)
+        self.workers = min(workers, usable_cores())
         self.pin = pin and torch.cuda.is_available()
         transforms = getattr(getattr(dataset, "pipeline", None), "transforms", [None])
         self.deterministic = all(map(is_deterministic, transforms))

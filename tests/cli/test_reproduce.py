@@ -1,9 +1,12 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
+from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.engine.train_loop import BatchTrainLoop
 
 
@@ -89,6 +92,15 @@ def test_jobs_run_in_processes_of_their_own_and_one_failure_spares_the_rest(refu
     error = refused("reproduce", "broken.py", "mine.py", "--seeds", 0, "--jobs", 2)
     assert "1 of 2 runs failed, first broken.py, seed 0: a CIFAR ResNet has no depth 9" in error
     assert [(run["config"], run["jobs"]) for run in recorded()] == [("mine.py", 2)] and not epochs
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's runs do not record their threads")
+def test_jobs_share_the_cores(cli, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    assert cli("reproduce", "mine.py", "--seeds", 0, 1, "--jobs", 2).code == 0
+    threads = [int(re.findall(r"(\d+) thread", run["hardware"])[0]) for run in recorded()]
+    assert len(threads) == 2 and sum(threads) <= max(2, usable_cores())
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 Both crop at random to 224 pixels and flip, with the same workers and batch size. No network runs.
 """
 
-import os
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +17,7 @@ from mmengine.utils.dl_utils import set_multi_processing
 from mmpretrain.registry import MODELS
 
 from mmpretrain_ipe.apis.benchmark.training import now
+from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import build_loader
 from mmpretrain_ipe.datasets.sources import Split
@@ -28,7 +28,7 @@ PHOTOS = {"Places": (256, 256), "ImageNet": (500, 375), "iNaturalist": (800, 600
 _FILES = 32
 _BATCH = 64
 _SIZE = 224
-_WORKERS = min(8, os.cpu_count() or 1)
+_WORKERS = min(8, usable_cores())
 
 
 def write_photos(folder: Path, width: int, height: int) -> list[str]:

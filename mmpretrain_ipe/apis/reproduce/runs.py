@@ -115,7 +115,10 @@ def _stored(run: Run) -> Record:
 def _start_job(jobs: int) -> None:
     # After a KeyboardInterrupt, a pool's process would go on to its next run.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // jobs)))
+    if "OMP_NUM_THREADS" not in os.environ:
+        import torch
+
+        torch.set_num_threads(max(1, torch.get_num_threads() // jobs))
 
 
 def _attempt(run: Run, jobs: int) -> Record | str:
