@@ -21,11 +21,19 @@ def native_bf16(device: torch.device | str) -> bool:
     return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def has_onednn(device: torch.device) -> bool:
+    """Whether the device is a CPU for which oneDNN has fast kernels, and oneDNN is switched on."""
+    onednn = torch.backends.mkldnn
+    tuned = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and tuned and onednn.is_available() and bool(onednn.enabled)
+
+
 def device_name() -> str:
     """The default device in words, for logs and benchmarks."""
     if torch.cuda.is_available():
         return torch.cuda.get_device_name()
-    return f"CPU ({torch.get_num_threads()} threads{', bf16' if native_bf16('cpu') else ''})"
+    threads = torch.get_num_threads()
+    return f"CPU ({threads} thread{'s' * (threads > 1)}{', bf16' if native_bf16('cpu') else ''})"
 
 
 def keep_freed_memory() -> None:

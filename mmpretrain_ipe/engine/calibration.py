@@ -49,7 +49,7 @@ def calibrate(
         anchors=canonical_anchors(scenarios), held_out_features=features, held_out_labels=labels
     )
     if temperature:
-        floors = least_temperature, float(getattr(model.head, "least_temperature", 0))
+        floors = least_temperature, model.least_temperature or 0.0
         found.temperature = max(fit_temperature(model.logits(features), labels), *floors)
     if anchors and len(labels) >= MIN_IMAGES:
         found.anchors = search_anchors(

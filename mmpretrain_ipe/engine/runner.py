@@ -179,8 +179,7 @@ class IPERunner(Runner):
             super().train()
             self._has_loaded = True
             self._adopt_saved_weights()
-            temperature = float(getattr(self.classifier.head, "least_temperature", 1))
-            self.classifier.calibration = Calibration(temperature)
+            self.classifier.calibration = Calibration(self.classifier.least_temperature or 1.0)
             self._save(files.MODEL_FILE)
             if self.val_loop is not None and len(self.val_dataloader.dataset):
                 metric = test_loop and test_loop.metric

@@ -1,6 +1,7 @@
 """Validation and testing under the active preference and under each scenario's."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from mmengine.dist import is_main_process
 from mmengine.runner import BaseLoop
 from mmpretrain.registry import LOOPS
 from mmpretrain.structures import DataSample
+from torch import Tensor
 
 from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.best import check_watched_scores
@@ -16,6 +18,7 @@ from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator
 from mmpretrain_ipe.files import replacing
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
+from mmpretrain_ipe.models.heads.stock import as_predictions
 from mmpretrain_ipe.models.steering import steer, to_steering
 from mmpretrain_ipe.preference.language import scenario_readings
 from mmpretrain_ipe.preference.preference import Preference
@@ -69,12 +72,13 @@ class SteeredValLoop(BaseLoop):
         # Images are read a second time only for a hook that draws them.
         drawn = any(getattr(hook, "enable", False) for hook in runner.hooks)
         shown = iter(self.dataloader if drawn else self.batches)
-        for index, (batch, steered) in enumerate(zip(self.batches, self._steered(), strict=True)):
+        scored = self._scored(self.scenario_steerings())
+        for index, (batch, (logits, steered)) in enumerate(zip(self.batches, scored, strict=True)):
             data_batch = next(shown)
             if drawn:
                 data_batch = {**data_batch, "inputs": data_batch["inputs"].flip(1)}
             runner.call_hook(f"before_{stage}_iter", batch_idx=index, data_batch=data_batch)
-            outputs = self._predict(batch, steered)
+            outputs = self._samples(batch, logits, steered)
             self.evaluator.process(data_samples=outputs, data_batch=data_batch)
             runner.call_hook(
                 f"after_{stage}_iter", batch_idx=index, data_batch=data_batch, outputs=outputs
@@ -93,17 +97,23 @@ class SteeredValLoop(BaseLoop):
         """Check or store the results before any hook runs."""
         check_watched_scores(self.runner.hooks, metrics)
 
-    def _steered(self) -> list[torch.Tensor]:
-        """For each batch, its labels under the scenarios' preferences, shape ``(N, S)``."""
-        sizes = [len(batch["index"]) for batch in self.batches]
-        labels = torch.zeros(0, sum(sizes))
-        if steerings := self.scenario_steerings():
-            labels = self.model.labels(torch.cat([b["inputs"] for b in self.batches]), steerings)
-        return list(labels.T.split(sizes))
-
     @torch.no_grad()
-    def _predict(self, batch: Batch, steered: torch.Tensor) -> list[DataSample]:
-        samples = self.model.predict(batch["inputs"])
+    def _scored(self, steerings: list[Steering]) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each batch, its logits ``(N, C)``, and its labels under the steerings ``(N, S)``."""
+        # With thousands of classes, reading the head's weights costs as much as a batch's work.
+        count = max(1, self.model.chunk_size // self.dataloader.batch_size)
+        for start in range(0, len(self.batches), count):
+            features = [batch["inputs"] for batch in self.batches[start : start + count]]
+            scorer, sizes = self.model.scorer(torch.cat(features)), [len(f) for f in features]
+            labels = torch.empty(sum(sizes), len(steerings), dtype=torch.long)
+            for column, steering in enumerate(steerings):
+                labels[:, column] = scorer(steering).argmax(1)
+            yield from zip(
+                scorer(self.model.steering).split(sizes), labels.split(sizes), strict=True
+            )
+
+    def _samples(self, batch: Batch, logits: Tensor, steered: Tensor) -> list[DataSample]:
+        samples = as_predictions(logits)
         for sample, label, index, labels in zip(
             samples,
             batch["labels"][:, None],

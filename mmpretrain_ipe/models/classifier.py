@@ -19,7 +19,8 @@ from mmpretrain_ipe.models.building import with_known
 from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.features import last_feature
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
-from mmpretrain_ipe.models.heads.stock import StockHead
+from mmpretrain_ipe.models.heads.generated import joint_logits
+from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions
 from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.preference.prior import class_positions, class_prior
 
@@ -165,6 +166,12 @@ class IPEClassifier(ImageClassifier):
             return self.head
         return StockHead(self.head, soft_targets=self.data_preprocessor.mixing is not None)
 
+    @property
+    def least_temperature(self) -> float | None:
+        """The head's floor for the temperature, if it has one."""
+        floor = getattr(self.head, "least_temperature", None)
+        return None if floor is None else float(floor)
+
     def features(self, inputs: Tensor) -> Tensor:
         """Map normalised images to ``(N, D)`` or ``(N, E, D)``. Features pass through."""
         if inputs.ndim < 4:
@@ -220,15 +227,19 @@ class IPEClassifier(ImageClassifier):
             vector = steering.vector.to(device)
             prior = class_prior(vector, self.positions)
             bias = head.prior_weight * prior + steering.class_bias.to(device)
-            each, weights = experts(vector), steering.expert_weights
-            joint = each.mean(0) if weights is None else torch.tensordot(weights.to(each), each, 1)
-            return joint / self.calibration.temperature + bias
+            joint = joint_logits(experts, vector, steering.expert_weights)
+            return torch.add(bias, joint, alpha=1 / self.calibration.temperature)
 
         return logits
 
+    @property
+    def chunk_size(self) -> int:
+        """Images whose logits are computed at a time."""
+        return max(1, _CHUNK_CELLS // len(self.classes))
+
     def chunks(self, features: Tensor) -> Iterator[Tensor]:
         """Cut features into pieces whose logits fit in memory."""
-        return iter(features.split(max(1, _CHUNK_CELLS // len(self.classes))))
+        return iter(features.split(self.chunk_size))
 
     @torch.no_grad()
     def logits(self, features: Tensor, steering: Steering = BALANCED) -> Tensor:
@@ -254,10 +265,4 @@ class IPEClassifier(ImageClassifier):
         self, inputs: Tensor, data_samples: list[DataSample] | None = None
     ) -> list[DataSample]:
         """Scores and labels for normalised images or features, under the active steering."""
-        scores = self(inputs).softmax(1).cpu()
-        samples = data_samples or [DataSample() for _ in scores]
-        for sample, score, label in zip(
-            samples, scores, scores.argmax(1, keepdim=True), strict=True
-        ):
-            sample.pred_score, sample.pred_label = score, label
-        return samples
+        return as_predictions(self(inputs), data_samples)

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 import mmpretrain_ipe
 from mmpretrain_ipe.engine.assembly import build_classifier
+from mmpretrain_ipe.models.heads.generated import joint_logits
 from mmpretrain_ipe.models.steering import to_steering
 
 COUNTS = [50, 20, 5, 1]
@@ -29,6 +30,20 @@ def test_the_factored_logits_are_those_of_the_generated_weights():
         weights = model.weight[e] + model.up[e] @ core[e] @ model.down[e]
         cosines = F.cosine_similarity(features[:, e, None], weights[None], dim=-1)
         torch.testing.assert_close(logits, 30 * cosines + bias[e], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shares", [None, [0.5, 0.125, 0.375]])
+@pytest.mark.parametrize("kind", ["HyperExpertHead", "ExpertHead"])
+@pytest.mark.parametrize("shape", [(5, 3, 8), (100, 3, 1100), (100, 1100)], ids=str)
+def test_joint_logits_are_the_experts_sum_at_every_size(kind, shares, shape):
+    torch.manual_seed(0)
+    model = MODELS.build(dict(type=kind, in_channels=shape[-1], class_counts=[9] * 2001))
+    features, vector = torch.randn(shape), torch.tensor([0.1, 0.2, 0.7])
+    each = scramble(model).experts(features)(vector)
+    wanted = sum(share * own for share, own in zip(shares or [1 / 3] * 3, each, strict=True))
+    with torch.no_grad():
+        found = joint_logits(model.experts(features), vector, shares and torch.tensor(shares))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("mu", [None, 0.3])

@@ -7,17 +7,12 @@ as long as oneDNN's, and only tensors in that layout reach oneDNN's. Weights sta
 import torch
 from torch import Tensor, nn
 
+from mmpretrain_ipe.hardware import has_onednn
+
 
 def suits_blocks(backbone: nn.Module, device: torch.device) -> bool:
     """Whether the backbone says ``takes_blocked``, and oneDNN has kernels for the device."""
-    onednn = torch.backends.mkldnn
-    return (
-        getattr(backbone, "takes_blocked", False)
-        and device.type == "cpu"
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        and onednn.is_available()
-        and bool(onednn.enabled)
-    )
+    return getattr(backbone, "takes_blocked", False) and has_onednn(device)
 
 
 def in_best_layout(images: Tensor, backbone: nn.Module, bf16: bool) -> Tensor:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.building import with_known
 from mmpretrain_ipe.models.features import last_feature
+from mmpretrain_ipe.models.heads.projection import project
 from mmpretrain_ipe.models.heads.stock import targets_of
 from mmpretrain_ipe.models.losses.experts import expert_distillation, smooth_tchebycheff
 from mmpretrain_ipe.preference.prior import training_prior
@@ -86,7 +87,7 @@ class ExpertHead(ClsHead):
 
     def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
         """Do the work that no preference changes, and return vector -> logits ``(E, N, C)``."""
-        logits = self.scale * self.pre_logits(feats) @ F.normalize(self.weight, dim=-1).mT
+        logits = project(self.scale * self.pre_logits(feats), F.normalize(self.weight, dim=-1))
         return lambda vector: logits
 
     def forward(self, feats: Tensor | Sequence[Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Dirichlet
 
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
+from mmpretrain_ipe.models.heads.generated import GeneratedExperts
 from mmpretrain_ipe.models.heads.hypernetwork import Hypernetwork
 from mmpretrain_ipe.preference.prior import class_positions, class_prior
 
@@ -50,21 +51,9 @@ class HyperExpertHead(ExpertHead):
         self.register_buffer("concentration", torch.full((3,), dirichlet), persistent=False)
 
     def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
-        # The generated weights are never formed: their products and norms follow from the factors,
-        # so a new preference costs O(N * C * rank) and not O(N * C * D).
-        unit = self.pre_logits(feats)
-        base, reduced = unit @ self.weight.mT, unit @ self.down.mT
-        base_norms = torch.linalg.vector_norm(self.weight, dim=-1).square()
-        overlap, gram = self.weight @ self.down.mT, self.down @ self.down.mT
-
-        def logits(vector: Tensor) -> Tensor:
-            core, bias = self.hypernetwork(vector)
-            up = self.up @ core
-            norms = base_norms + (up * (2 * overlap + up @ gram)).sum(-1)
-            factor = self.scale * norms.clamp(min=1e-12).rsqrt()
-            return torch.addcmul(bias, torch.baddbmm(base, reduced, up.mT), factor[:, None])
-
-        return logits
+        return GeneratedExperts(
+            self.pre_logits(feats), self.weight, self.up, self.down, self.hypernetwork, self.scale
+        )
 
     def training_logits(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
         vector = Dirichlet(self.concentration, validate_args=False).sample()

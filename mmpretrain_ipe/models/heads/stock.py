@@ -17,6 +17,15 @@ def targets_of(data_samples: list[DataSample], num_classes: int) -> Tensor:
     return F.one_hot(torch.cat([sample.gt_label for sample in data_samples]), num_classes).float()
 
 
+def as_predictions(logits: Tensor, samples: list[DataSample] | None = None) -> list[DataSample]:
+    """Give each sample, or a new one, its scores and label from logits ``(N, C)``."""
+    scores = logits.softmax(1).cpu()
+    samples = samples or [DataSample() for _ in scores]
+    for sample, score, label in zip(samples, scores, scores.argmax(1, keepdim=True), strict=True):
+        sample.pred_score, sample.pred_label = score, label
+    return samples
+
+
 class StockHead:
     """Lets one of MMPretrain's own heads stand in for an ``ExpertHead`` with a single expert."""
 
