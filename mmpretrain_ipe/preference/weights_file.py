@@ -77,7 +77,7 @@ def _layout(
         raise PreferenceError(
             f"{path} has no row with a class and a number. Write class,count or class,weight rows."
         )
-    body, header = rows[start:], rows[start - 1] if start else None
+    body, header = rows[start:], _header(rows[:start])
     columns = range(max(len(row.cells) for row in body))
     known = [len({names.get(_key(row.cell(c))) for row in body} - {None}) for c in columns]
     if not any(known):
@@ -85,8 +85,11 @@ def _layout(
             f"{path} names none of the model's classes. Write class,count or class,weight rows."
         )
     name_column = _name_column(path, header, body, known)
-    if header and _key(header.cell(name_column)) in names:
-        raise PreferenceError(f"{path}, line {header.line}: the value is not a number. Correct it.")
+    for row in rows[rows.index(header) : start] if header else ():
+        if _key(row.cell(name_column)) in names:
+            raise PreferenceError(
+                f"{path}, line {row.line}: the value is not a number. Correct it."
+            )
     others = [c for c in columns if c != name_column and _is_number(body[0].cell(c))]
     if len(others) > 1 and header:
         others = [c for c in others if _title(header, c) & (_WEIGHT_WORDS | _COUNT_WORDS)]
@@ -95,6 +98,17 @@ def _layout(
             f"it is unclear which column of {path} has the values. Keep one: count or weight."
         )
     return header, body, name_column, others[0]
+
+
+def _header(above: list[Row]) -> Row | None:
+    """The last row with a known title, since a row of units or a note may follow it."""
+
+    def has_title(row: Row) -> bool:
+        words = _key(re.sub(r"[(\[].*?[)\]]", " ", " ".join(row.cells))).split()
+        known = (_WEIGHT_WORDS | _COUNT_WORDS | _CLASS_WORDS).intersection(words)
+        return bool(known) and sum(map(bool, row.cells)) > 1
+
+    return (list(filter(has_title, above)) or above)[-1] if above else None
 
 
 def _name_column(path: Path, header: Row | None, body: list[Row], known: list[int]) -> int:
