@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import torch
+from torch.optim import Optimizer
+
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, plain
 from mmpretrain_ipe.errors import UserError
 
@@ -72,11 +75,20 @@ def restore_training(runner: Any, stored: Checkpoint, current: Checkpoint, path:
         for name, score in meta["best_scores"].items():
             runner.message_hub.update_info(f"best_score{name.removeprefix('best_score')}", score)
         runner.optim_wrapper.load_state_dict(stored["optimizer"])
+        _match_layouts(runner.optim_wrapper.optimizer)
         states = stored["param_schedulers"]
         for scheduler, state in zip(runner.param_schedulers or (), states, strict=True):
             scheduler.load_state_dict(state)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} has a damaged training state. Use another checkpoint.") from error
+
+
+def _match_layouts(optimizer: Optimizer) -> None:
+    """Kernels lie differently in memory on a CPU and a GPU, and fused updates need one order."""
+    for weight, state in optimizer.state.items():
+        for name, value in state.items():
+            if isinstance(value, torch.Tensor) and value.ndim == 4 and value.shape == weight.shape:
+                state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
 
 
 def _differences(stored: Checkpoint, current: Checkpoint, steps: int) -> Iterator[str]:

@@ -3,7 +3,10 @@ import signal
 
 import pytest
 import torch
+from mmengine.registry import RUNNERS
 
+import mmpretrain_ipe
+from mmpretrain_ipe.apis.configs import load_config
 from tests.engine import mishaps
 
 THREE_EPOCHS = [
@@ -148,3 +151,20 @@ def test_another_runs_checkpoint_is_refused(
 def test_the_model_file_has_nothing_to_resume(refused, digits, digits_config, tmp_path):
     command = "train", digits_config, "--work-dir", tmp_path, "--resume", digits.checkpoint
     assert "no training state" in refused(*command)
+
+
+def test_momentum_from_another_device_takes_the_layout_of_the_weights(
+    digits_config, tiny, tmp_path
+):
+    mmpretrain_ipe.train(digits_config, work_dir=tmp_path, cfg_options=tiny.options)
+    stored = load(tmp_path / "epoch_2.pth")
+    for state in stored["optimizer"]["state"].values():
+        state["momentum_buffer"] = (
+            state["momentum_buffer"].transpose(0, -1).contiguous().transpose(0, -1)
+        )
+    torch.save(stored, tmp_path / "epoch_2.pth")
+    config = load_config(digits_config, None, tmp_path, tiny.options | {"resume": True})
+    runner = RUNNERS.build(config)
+    runner.train()
+    kernels = {k: v for k, v in runner.optim_wrapper.optimizer.state.items() if k.ndim == 4}
+    assert kernels and all(k.stride() == v["momentum_buffer"].stride() for k, v in kernels.items())
