@@ -1,6 +1,7 @@
 """Images a second from JPEG files to normalised training batches, ours and stock MMPretrain's.
 
 Both crop at random to 224 pixels and flip, with the same workers and batch size. No network runs.
+Where a GPU does the normalising, the workers alone set the pace, so they are also timed without it.
 """
 
 import statistics
@@ -51,12 +52,18 @@ def time_streaming(images: int = 16 * _BATCH * _WORKERS, passes: int = 3) -> dic
             files = write_photos(Path(folder), *size)
             paths = [files[index % len(files)] for index in range(images)]
             ways = _ours(paths), _stock(paths, Path(folder))
-            rates = [[_rate(*way) for way in ways] for _ in range(passes)]
-        ours, stock = map(statistics.median, zip(*rates, strict=True))
+            timed = [*ways, *((loader, _untouched) for loader, _ in ways)]
+            rates = [[_rate(*way) for way in timed] for _ in range(passes)]
+        ours, stock, our_workers, stock_workers = map(statistics.median, zip(*rates, strict=True))
         figures[f"{name} (images/s)"] = ours
         figures[f"{name}, baseline (images/s)"] = stock
         figures[f"{name}, speed-up"] = ours / stock
+        figures[f"{name}, speed-up of the workers alone"] = our_workers / stock_workers
     return figures
+
+
+def _untouched(batch: dict[str, Any], training: bool) -> dict[str, Any]:
+    return batch
 
 
 def _rate(loader: Any, preprocess: Callable[..., dict[str, Any]]) -> float:
