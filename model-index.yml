@@ -27,26 +27,76 @@ Models:
   Config: configs/baselines/balpoe.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: CPU (1 threads, bf16)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 52.99
+      Many-shot Accuracy: 65.4
+      Medium-shot Accuracy: 54.46
+      Few-shot Accuracy: 36.8
 - Name: baselines_prl
   In Collection: Long-tail baselines
   Config: configs/baselines/prl.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: CPU (1 threads, bf16)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 52.25
+      Many-shot Accuracy: 64.83
+      Medium-shot Accuracy: 53.51
+      Few-shot Accuracy: 36.1
 - Name: baselines_reslt
   In Collection: Long-tail baselines
   Config: configs/baselines/reslt.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: CPU (1 threads, bf16)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 45.94
+      Many-shot Accuracy: 50.63
+      Medium-shot Accuracy: 52.23
+      Few-shot Accuracy: 33.13
 - Name: baselines_sade
   In Collection: Long-tail baselines
   Config: configs/baselines/sade.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: CPU (1 threads, bf16)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 50.74
+      Many-shot Accuracy: 54.23
+      Medium-shot Accuracy: 53.14
+      Few-shot Accuracy: 43.87
 - Name: baselines_softmax
   In Collection: Long-tail baselines
   Config: configs/baselines/softmax.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: CPU (1 threads, bf16)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 40.65
+      Many-shot Accuracy: 72.43
+      Medium-shot Accuracy: 36.94
+      Few-shot Accuracy: 7.9
 - Name: cue_resnet32_cifar100lt
   In Collection: CUE
   Config: configs/cue/resnet32_cifar100lt.py
@@ -132,16 +182,16 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt_quick.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: NVIDIA H100 80GB HBM3
-    Seeds: 3
+    Training Resources: CPU (1 threads, bf16), NVIDIA H100 80GB HBM3
+    Seeds: 4
   Results:
   - Task: Image Classification
     Dataset: CIFAR-100-LT (IR 100)
     Metrics:
-      Top 1 Accuracy: 52.36
-      Many-shot Accuracy: 64.74
-      Medium-shot Accuracy: 53.67
-      Few-shot Accuracy: 36.4
+      Top 1 Accuracy: 52.34
+      Many-shot Accuracy: 64.76
+      Medium-shot Accuracy: 53.63
+      Few-shot Accuracy: 36.32
 - Name: ipe_resnet32_cifar100lt_quick_cue
   In Collection: IPE
   Config: configs/ipe/resnet32_cifar100lt_quick_cue.py
