@@ -50,6 +50,10 @@ class Steering:
 BALANCED = Steering(torch.tensor(UNIFORM))
 
 
+def _in_bf16(precision: str, device: torch.device) -> bool:
+    return precision == "bf16" or (precision == "auto" and native_bf16(device))
+
+
 @MODELS.register_module()
 class IPEClassifier(ImageClassifier):
     """An image classifier that knows its classes and can be steered.
@@ -122,7 +126,9 @@ class IPEClassifier(ImageClassifier):
                 if c and c.get("loss_weight") != 0
             }
         )
-        if not suits_blocks(self.backbone, default_device()):
+        device = default_device()
+        # oneDNN would copy kernels with channels last for every blocked step.
+        if not (_in_bf16(precision, device) and suits_blocks(self.backbone, device, input_size)):
             self.to(memory_format=torch.channels_last)
 
     def _measure_width(self) -> int:
@@ -177,7 +183,7 @@ class IPEClassifier(ImageClassifier):
         if inputs.ndim < 4:
             return inputs.float()
         precision = self.precision if self.training else self.predict_precision
-        bf16 = precision == "bf16" or (precision == "auto" and native_bf16(inputs.device))
+        bf16 = _in_bf16(precision, inputs.device)
         if self.training and inputs.is_cpu and self._cpu_needs_fp32:
             bf16 = False
         # Autocast's cache of cast weights would go stale inside a captured graph.

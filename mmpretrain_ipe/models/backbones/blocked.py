@@ -1,23 +1,31 @@
 """Training on a CPU in oneDNN's own memory layout, which holds channels in blocks.
 
-On narrow feature maps, torch's kernels for batch norm, ReLU and addition take three to five times
+On narrow bf16 maps, torch's kernels for batch norm, ReLU and addition take three to five times
 as long as oneDNN's, and only tensors in that layout reach oneDNN's. Weights stay ordinary tensors.
 """
+
+import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from mmpretrain_ipe.hardware import has_onednn
+from mmpretrain_ipe.hardware import has_onednn, native_bf16
+
+# Pixels in an image from which the layout makes up for its cost on every call.
+LEAST_PIXELS = 32 * 32
 
 
-def suits_blocks(backbone: nn.Module, device: torch.device) -> bool:
-    """Whether the backbone says ``takes_blocked``, and oneDNN has kernels for the device."""
-    return getattr(backbone, "takes_blocked", False) and has_onednn(device)
+def suits_blocks(backbone: nn.Module, device: torch.device, size: Sequence[int]) -> bool:
+    """Whether the backbone says ``takes_blocked``, and would gain from it in bf16."""
+    able = getattr(backbone, "takes_blocked", False) and has_onednn(device)
+    return able and native_bf16(device) and math.prod(size) >= LEAST_PIXELS
 
 
 def in_best_layout(images: Tensor, backbone: nn.Module, bf16: bool) -> Tensor:
-    """Blocked images for a backbone that trains on them, and otherwise channels last."""
+    """Blocked images for a backbone that trains faster on them, and otherwise channels last."""
+    gains = bf16 and suits_blocks(backbone, images.device, images.shape[2:])
     # In that layout, batch norm has no gradient outside training mode.
-    if suits_blocks(backbone, images.device) and all(m.training for m in backbone.modules()):
-        return (images.bfloat16() if bf16 else images).contiguous().to_mkldnn()
+    if gains and all(module.training for module in backbone.modules()):
+        return images.bfloat16().contiguous().to_mkldnn()
     return images.contiguous(memory_format=torch.channels_last)
