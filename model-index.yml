@@ -27,7 +27,7 @@ Models:
   Config: configs/baselines/balpoe.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 threads, bf16)
+    Training Resources: CPU (1 thread, bf16)
     Seeds: 1
   Results:
   - Task: Image Classification
@@ -42,7 +42,7 @@ Models:
   Config: configs/baselines/prl.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 threads, bf16)
+    Training Resources: CPU (1 thread, bf16)
     Seeds: 1
   Results:
   - Task: Image Classification
@@ -57,7 +57,7 @@ Models:
   Config: configs/baselines/reslt.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 threads, bf16)
+    Training Resources: CPU (1 thread, bf16)
     Seeds: 1
   Results:
   - Task: Image Classification
@@ -72,7 +72,7 @@ Models:
   Config: configs/baselines/sade.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 threads, bf16)
+    Training Resources: CPU (1 thread, bf16)
     Seeds: 1
   Results:
   - Task: Image Classification
@@ -87,7 +87,7 @@ Models:
   Config: configs/baselines/softmax.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 threads, bf16)
+    Training Resources: CPU (1 thread, bf16)
     Seeds: 1
   Results:
   - Task: Image Classification
@@ -182,7 +182,7 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt_quick.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 threads, bf16), NVIDIA H100 80GB HBM3
+    Training Resources: CPU (1 thread, bf16), NVIDIA H100 80GB HBM3
     Seeds: 4
   Results:
   - Task: Image Classification
