@@ -182,16 +182,17 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt_quick.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 thread, bf16), NVIDIA H100 80GB HBM3
-    Seeds: 4
+    Training Resources: CPU (1 thread, bf16), CPU (2 threads, bf16), NVIDIA H100 80GB
+      HBM3
+    Seeds: 5
   Results:
   - Task: Image Classification
     Dataset: CIFAR-100-LT (IR 100)
     Metrics:
-      Top 1 Accuracy: 52.34
-      Many-shot Accuracy: 64.76
-      Medium-shot Accuracy: 53.63
-      Few-shot Accuracy: 36.32
+      Top 1 Accuracy: 52.32
+      Many-shot Accuracy: 64.75
+      Medium-shot Accuracy: 53.66
+      Few-shot Accuracy: 36.25
 - Name: ipe_resnet32_cifar100lt_quick_cue
   In Collection: IPE
   Config: configs/ipe/resnet32_cifar100lt_quick_cue.py
