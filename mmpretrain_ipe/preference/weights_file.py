@@ -77,7 +77,8 @@ def _layout(
         raise PreferenceError(
             f"{path} has no row with a class and a number. Write class,count or class,weight rows."
         )
-    body, header = rows[start:], _header(rows[:start])
+    body, heading = rows[start:], _heading(rows[:start])
+    header = heading[0] if heading else None
     columns = range(max(len(row.cells) for row in body))
     known = [len({names.get(_key(row.cell(c))) for row in body} - {None}) for c in columns]
     if not any(known):
@@ -85,7 +86,7 @@ def _layout(
             f"{path} names none of the model's classes. Write class,count or class,weight rows."
         )
     name_column = _name_column(path, header, body, known)
-    for row in rows[rows.index(header) : start] if header else ():
+    for row in heading:
         if _key(row.cell(name_column)) in names:
             raise PreferenceError(
                 f"{path}, line {row.line}: the value is not a number. Correct it."
@@ -100,15 +101,15 @@ def _layout(
     return header, body, name_column, others[0]
 
 
-def _header(above: list[Row]) -> Row | None:
-    """The last row with a known title, since a row of units or a note may follow it."""
+def _heading(above: list[Row]) -> list[Row]:
+    """The header and the units or notes below it: from the last row with a known title on."""
 
     def has_title(row: Row) -> bool:
         words = _key(re.sub(r"[(\[].*?[)\]]", " ", " ".join(row.cells))).split()
         known = (_WEIGHT_WORDS | _COUNT_WORDS | _CLASS_WORDS).intersection(words)
         return bool(known) and sum(map(bool, row.cells)) > 1
 
-    return (list(filter(has_title, above)) or above)[-1] if above else None
+    return above[max((i for i, row in enumerate(above) if has_title(row)), default=-1) :]
 
 
 def _name_column(path: Path, header: Row | None, body: list[Row], known: list[int]) -> int:
