@@ -15,7 +15,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import CONFIGS
+from mmpretrain_ipe.fileio.files import CONFIGS
 
 
 def plug_in(components: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.files import CONFIGS
+from mmpretrain_ipe.fileio.files import CONFIGS
 
 # What the runner reads from a config's top level, also where the config does not mention it.
 _RUNNER_KEYS = """

@@ -18,7 +18,7 @@ from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.apis.prediction.inputs import Images
 from mmpretrain_ipe.apis.prediction.resampling import Resampler, resampler_for
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
 from mmpretrain_ipe.preference.reading import Request, is_auto
 

@@ -18,10 +18,10 @@ from mmpretrain_ipe.apis.prediction.results import Result, Scored, score, to_res
 from mmpretrain_ipe.apis.prediction.spool import Spool
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.errors import PreferenceError, UserError, first_line
-from mmpretrain_ipe.hardware import default_device
 from mmpretrain_ipe.models.classifier import BALANCED, Steering
 from mmpretrain_ipe.models.steering import steer
 from mmpretrain_ipe.preference.reading import Request, is_auto
+from mmpretrain_ipe.utils.hardware import default_device
 
 REVIEW_BELOW = 0.8
 Part = TypeVar("Part")

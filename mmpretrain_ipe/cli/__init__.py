@@ -15,7 +15,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import FULL_DISK
+from mmpretrain_ipe.fileio.files import FULL_DISK
 
 COMMANDS = tuple(m.name for m in iter_modules(__path__) if not m.name.startswith("_"))
 INTERRUPTED = 130

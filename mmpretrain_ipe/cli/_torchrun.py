@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mmpretrain_ipe.cli import ERROR_FOLDER, INTERRUPTED
-from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.errors import first_line
+from mmpretrain_ipe.utils.cores import usable_cores
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 
 _PARTS = ("start-up", "training", "streaming", "cifar", "inaturalist")
 
@@ -34,12 +34,12 @@ def run(args: argparse.Namespace) -> None:
     """Print each part's figures as it finishes."""
     if args.epochs < 1:
         raise UserError(f"--epochs is {args.epochs}. Time at least one.")
-    from mmpretrain_ipe.apis.benchmark.steering import SIZES, time_steering
-    from mmpretrain_ipe.apis.benchmark.streaming import time_streaming
-    from mmpretrain_ipe.apis.benchmark.suite import isolated, time_start_up
-    from mmpretrain_ipe.apis.benchmark.training import time_epochs
     from mmpretrain_ipe.apis.configs import load_config
-    from mmpretrain_ipe.hardware import device_name
+    from mmpretrain_ipe.experiments.benchmark.steering import SIZES, time_steering
+    from mmpretrain_ipe.experiments.benchmark.streaming import time_streaming
+    from mmpretrain_ipe.experiments.benchmark.suite import isolated, time_start_up
+    from mmpretrain_ipe.experiments.benchmark.training import time_epochs
+    from mmpretrain_ipe.utils.hardware import device_name
 
     print(f"On {device_name()}")
     results = {}

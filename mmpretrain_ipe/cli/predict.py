@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmpretrain_ipe.cli._options import add_preference_arguments
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import user_cache
+from mmpretrain_ipe.fileio.files import user_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

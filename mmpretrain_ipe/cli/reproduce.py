@@ -6,9 +6,9 @@ Finished runs in the work directory are skipped, and unfinished ones resume.
 import argparse
 from pathlib import Path
 
-from mmpretrain_ipe.apis.reproduce.tables import TABLES
 from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
 _DOCS = Path("docs/results.json")
 
@@ -53,9 +53,9 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--results is {results}. Give a file name that ends in .json.")
     from filelock import FileLock
 
-    from mmpretrain_ipe.apis.reproduce.publishing import publish
-    from mmpretrain_ipe.apis.reproduce.records import read_records
-    from mmpretrain_ipe.apis.reproduce.runs import finish, plan
+    from mmpretrain_ipe.experiments.reproduce.publishing import publish
+    from mmpretrain_ipe.experiments.reproduce.records import read_records
+    from mmpretrain_ipe.experiments.reproduce.runs import finish, plan
 
     runs = plan(args.names, args.seeds, args.data, args.work_dir, config_options(args))
     # Commands on several GPUs may share a work directory and a results file.

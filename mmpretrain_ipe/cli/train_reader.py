@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.tables import read_text
 from mmpretrain_ipe.preference.language import read_sentence
 from mmpretrain_ipe.preference.language.examples import read_corpus, read_examples
 from mmpretrain_ipe.preference.language.scoring import HELD_OUT, read_cases, score
 from mmpretrain_ipe.preference.language.stored import DEFAULT_ENCODER, Card
-from mmpretrain_ipe.tables import read_text
 
 _DEFAULT_OUT = Path("work_dirs/reader.safetensors")
 # A few sentences of a user's would otherwise be lost among the thousands that ship.

@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing, user_cache
+from mmpretrain_ipe.fileio.files import replacing, user_cache
 
 
 def cache_root(cache_dir: str | Path | None = None) -> Path:

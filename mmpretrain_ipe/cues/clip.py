@@ -17,8 +17,8 @@ from tqdm import tqdm
 from mmpretrain_ipe.cues.cache import cache_root, cached_array, cached_part, digest
 from mmpretrain_ipe.cues.clip_model import ClipSource, embed_classes
 from mmpretrain_ipe.cues.ranking import best_matches
-from mmpretrain_ipe.hardware import default_device, native_bf16
-from mmpretrain_ipe.images import fingerprints, load_image
+from mmpretrain_ipe.fileio.images import fingerprints, load_image
+from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
 IMAGES_PER_PART = 256
 CPU_BATCH = 16

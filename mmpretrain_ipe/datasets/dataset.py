@@ -10,7 +10,7 @@ from mmpretrain.registry import DATASETS, TRANSFORMS
 from torch.utils.data import Dataset
 
 from mmpretrain_ipe.datasets.sources import Split
-from mmpretrain_ipe.processes import first_then_rest
+from mmpretrain_ipe.utils.processes import first_then_rest
 
 #: MMPretrain's transforms that give the same result every time. Ours say so themselves.
 DETERMINISTIC = ("LoadImageFromFile", "Resize", "ResizeEdge", "CenterCrop", "PackInputs")

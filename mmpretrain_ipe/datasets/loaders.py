@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.datasets.batch import Batch, collate
 from mmpretrain_ipe.datasets.dataset import is_deterministic
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.utils.cores import usable_cores
 
 CACHE_BYTES = 2 * 2**30
 _FILL_BATCH = 64

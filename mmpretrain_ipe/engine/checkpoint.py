@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.classifier import IPEClassifier
 

@@ -14,7 +14,7 @@ from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
 from mmpretrain_ipe.engine.assembly import config_errors
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.preference.groups import shot_groups
-from mmpretrain_ipe.processes import first_then_rest
+from mmpretrain_ipe.utils.processes import first_then_rest
 
 _SPLITS = ("train", "val", "test")
 

@@ -29,12 +29,12 @@ from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_stat
 from mmpretrain_ipe.engine.saving import Saver
 from mmpretrain_ipe.engine.work_dir import latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.hardware import device_name
 from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
-from mmpretrain_ipe.processes import on_first
+from mmpretrain_ipe.utils.hardware import device_name
+from mmpretrain_ipe.utils.processes import on_first
 
 _STARTS: dict[str, Iterator[int]] = defaultdict(count)
 

@@ -9,7 +9,7 @@ from mmengine.logging import print_log
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, serialize
 from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, earlier_results, epoch_checkpoints, set_aside
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 
 
 class Saver:

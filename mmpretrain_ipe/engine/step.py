@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.optimizers.muon import MuonSGD
-from mmpretrain_ipe.hardware import keep_freed_memory
+from mmpretrain_ipe.utils.hardware import keep_freed_memory
 
 _WARM_UP_STEPS = 3
 # What makes each optimizer read its learning rate from a tensor without waiting for the GPU.

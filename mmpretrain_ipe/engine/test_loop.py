@@ -16,7 +16,7 @@ from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.best import check_watched_scores
 from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
 from mmpretrain_ipe.models.heads.stock import as_predictions
 from mmpretrain_ipe.models.steering import steer, to_steering

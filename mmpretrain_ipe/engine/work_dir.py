@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE
 from mmpretrain_ipe.engine.test_loop import METRICS_FILE
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import remove_unfinished
-from mmpretrain_ipe.processes import on_first
+from mmpretrain_ipe.fileio.files import remove_unfinished
+from mmpretrain_ipe.utils.processes import on_first
 
 EPOCH_FILE = "epoch_{}.pth"
 # The loader workers of a killed run take up to five seconds to notice, and may share its lock.

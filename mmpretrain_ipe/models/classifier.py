@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from mmpretrain_ipe._compat import breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.hardware import default_device, native_bf16
 from mmpretrain_ipe.models.backbones.blocked import in_best_layout, suits_blocks
 from mmpretrain_ipe.models.building import with_known
 from mmpretrain_ipe.models.calibration import Calibration
@@ -23,6 +22,7 @@ from mmpretrain_ipe.models.heads.generated import joint_logits
 from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions
 from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.preference.prior import class_positions, class_prior
+from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
 _PRECISIONS = ("auto", "bf16", "fp32")
 # Images x classes scored at a time, which bounds memory however many there are of each.

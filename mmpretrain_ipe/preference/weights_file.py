@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from mmpretrain_ipe.errors import PreferenceError, UserError
-from mmpretrain_ipe.tables import Row, read_rows
+from mmpretrain_ipe.fileio.tables import Row, read_rows
 
 _WEIGHT_WORDS = {"weight", "weights", "factor", "cost", "importance", "priority"}
 _COUNT_WORDS = {"count", "counts", "expected", "frequency", "share", "prior", "images", "n"}

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.visualization import class_figures, preference_figures
 from mmpretrain_ipe.visualization.control import describe_tilt
 from mmpretrain_ipe.visualization.findings import Findings, Outcome, confused_pairs

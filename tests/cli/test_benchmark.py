@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mmpretrain_ipe.apis.benchmark.steering import Size, time_steering
+from mmpretrain_ipe.experiments.benchmark.steering import Size, time_steering
 
 
 def test_both_ways_of_training_are_timed_in_one_run(cli, digits_config, tiny, tmp_path):

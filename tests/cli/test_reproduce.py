@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.engine.train_loop import BatchTrainLoop
+from mmpretrain_ipe.utils.cores import usable_cores
 
 
 @pytest.fixture(autouse=True)

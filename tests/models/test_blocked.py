@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import mmpretrain_ipe
-from mmpretrain_ipe.hardware import has_onednn, native_bf16
 from mmpretrain_ipe.models.backbones import blocked as layout
 from mmpretrain_ipe.models.backbones.blocked import in_best_layout
 from mmpretrain_ipe.models.backbones.expert_resnet_cifar import ExpertResNetCIFAR
+from mmpretrain_ipe.utils.hardware import has_onednn, native_bf16
 
 pytestmark = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="needs oneDNN on x86")
 needs_bf16 = pytest.mark.skipif(not native_bf16("cpu"), reason="needs bf16")

@@ -17,7 +17,7 @@ from mmpretrain_ipe import __version__
 from mmpretrain_ipe.apis.prediction.cache import FeatureCache
 from mmpretrain_ipe.apis.prediction.inputs import Name, Source, identify
 from mmpretrain_ipe.apis.prediction.reading import PixelReader, Pixels, one_ahead
-from mmpretrain_ipe.images import UnreadableImage
+from mmpretrain_ipe.fileio.images import UnreadableImage
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
 # The cache is asked about this many images at a time, or about arrays of this many bytes.

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import UnreadableImage, image_paths, load_image
+from mmpretrain_ipe.fileio.images import UnreadableImage, image_paths, load_image
 
 Images = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
 #: A file's path, a BGR array, or the reason why an image in memory could not be read.

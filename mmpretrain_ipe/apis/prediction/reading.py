@@ -13,7 +13,7 @@ from mmengine.dataset import Compose
 
 from mmpretrain_ipe.apis.prediction.inputs import Source, settle
 from mmpretrain_ipe.datasets.transforms.loading import from_bgr
-from mmpretrain_ipe.images import UnreadableImage, open_image
+from mmpretrain_ipe.fileio.images import UnreadableImage, open_image
 
 # With fewer bytes an image, the time goes to Python, and threads only fight over its lock.
 _THREADS_FROM = 16_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from mmpretrain_ipe.datasets.sources.splits import Split
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import UnreadableImage, fingerprints, map_files, verify
+from mmpretrain_ipe.fileio.images import UnreadableImage, fingerprints, map_files, verify
 
 _LISTED_UNREADABLE = 100
 _LISTED_COPIES = 5

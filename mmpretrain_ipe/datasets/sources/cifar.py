@@ -19,8 +19,8 @@ from mmpretrain_ipe.datasets.sources.file_source import FileSource
 from mmpretrain_ipe.datasets.sources.listing import Listing
 from mmpretrain_ipe.datasets.sources.splits import SOURCES, Split
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.files import replacing
-from mmpretrain_ipe.images import image_paths
+from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.images import image_paths
 
 DEFAULT_ROOT = "data/cifar100"
 _TIMEOUT_SECONDS = 15

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mmpretrain_ipe.datasets.sources.listing import SPLIT_WORDS, some
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import has_image_suffix
-from mmpretrain_ipe.tables import Row
+from mmpretrain_ipe.fileio.images import has_image_suffix
+from mmpretrain_ipe.fileio.tables import Row
 
 # Headers are compared in lower case, with letters only.
 _PATH_HEADER = re.compile("(image|img|photo|picture)?(file)?(path|name|id)?")

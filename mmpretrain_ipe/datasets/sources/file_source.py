@@ -19,7 +19,7 @@ from mmpretrain_ipe.datasets.sources.subsets import (
     imbalance_of,
 )
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import has_image_suffix
+from mmpretrain_ipe.fileio.images import has_image_suffix
 
 # A class gives images to a missing split only as long as it keeps this many.
 _FLOORS = {"test": 2, "validation": 4}

@@ -13,7 +13,7 @@ from mmpretrain_ipe.datasets.sources.listing import (
     some,
 )
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import has_image_suffix, image_paths, is_folder, visible_entries
+from mmpretrain_ipe.fileio.images import has_image_suffix, image_paths, is_folder, visible_entries
 
 
 def list_folders(root: Path) -> Listing:

@@ -16,8 +16,8 @@ from mmpretrain_ipe.datasets.sources.listing import (
     some,
 )
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import has_image_suffix, is_folder, visible_entries
-from mmpretrain_ipe.tables import Row, read_rows
+from mmpretrain_ipe.fileio.images import has_image_suffix, is_folder, visible_entries
+from mmpretrain_ipe.fileio.tables import Row, read_rows
 
 # How R, pandas, spreadsheets and databases write a missing value.
 _NO_LABEL = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"})

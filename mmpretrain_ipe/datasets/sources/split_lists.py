@@ -12,7 +12,7 @@ from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 from mmpretrain_ipe.datasets.sources.listing import some
 from mmpretrain_ipe.datasets.sources.splits import SOURCES, Split, Splits
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.tables import read_text
+from mmpretrain_ipe.fileio.tables import read_text
 
 _SAMPLED_FILES = 200
 _MAX_CLASSES = 10**6

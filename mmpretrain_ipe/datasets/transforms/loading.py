@@ -13,7 +13,7 @@ from mmpretrain.registry import TRANSFORMS
 from PIL import Image
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import decode, load_image, open_image
+from mmpretrain_ipe.fileio.images import decode, load_image, open_image
 
 _LOG_ASPECT = math.log(4 / 3)
 

@@ -13,7 +13,7 @@ from mmpretrain.registry import OPTIMIZERS
 from torch import Tensor
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.hardware import native_bf16
+from mmpretrain_ipe.utils.hardware import native_bf16
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _IMAGE_CHANNELS = 3

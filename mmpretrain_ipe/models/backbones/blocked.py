@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from mmpretrain_ipe.hardware import has_onednn, native_bf16
+from mmpretrain_ipe.utils.hardware import has_onednn, native_bf16
 
 # Pixels in an image from which the layout makes up for its cost on every call.
 LEAST_PIXELS = 32 * 32

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmpretrain_ipe.hardware import has_onednn
+from mmpretrain_ipe.utils.hardware import has_onednn
 
 # Multiplications from which oneDNN makes up for its set-up.
 _LARGE = 10**8

@@ -6,7 +6,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.tables import Row, read_rows
+from mmpretrain_ipe.fileio.tables import Row, read_rows
 
 CORPUS = Path(__file__).with_name("corpus")
 MAX_CHARACTERS = 1000

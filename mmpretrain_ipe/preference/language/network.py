@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.preference.language.encoder import load_encoder
 from mmpretrain_ipe.preference.language.examples import INTENTS, LEVELS, ROLES, SIDES, TAGS
 from mmpretrain_ipe.preference.language.stored import Card, read_card

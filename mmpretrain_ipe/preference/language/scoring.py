@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mmpretrain_ipe.errors import PreferenceError, UserError
+from mmpretrain_ipe.fileio.tables import read_text
 from mmpretrain_ipe.preference.language.examples import SIDES
 from mmpretrain_ipe.preference.preference import Preference
-from mmpretrain_ipe.tables import read_text
 
 HELD_OUT = Path(__file__).with_name("heldout")
 Read = Callable[[str, Sequence[str]], Preference]

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmpretrain_ipe.errors import PreferenceError, UserError, first_line
-from mmpretrain_ipe.hardware import default_device, native_bf16
 from mmpretrain_ipe.preference.language.augment import draw_epoch
 from mmpretrain_ipe.preference.language.examples import (
     INTENTS,
@@ -33,6 +32,7 @@ from mmpretrain_ipe.preference.language.reader import Reader
 from mmpretrain_ipe.preference.language.stored import Card
 from mmpretrain_ipe.preference.preference import Preference, Vector
 from mmpretrain_ipe.preference.scenarios import RATIOS, SCENARIOS
+from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
 Batch = dict[str, Tensor]
 _IGNORED = -100

@@ -7,7 +7,7 @@ import pytest
 
 from mmpretrain_ipe.datasets.sources import SOURCES, FileSource
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.images import fingerprints
+from mmpretrain_ipe.fileio.images import fingerprints
 
 SPLIT = {"train/leek": 3, "train/pear": 3, "val/leek": 1, "test/leek": 2, "test/pear": 2}
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mmpretrain_ipe.apis.reproduce.model_index import render_index
-from mmpretrain_ipe.apis.reproduce.page import blank_page, render_page
-from mmpretrain_ipe.apis.reproduce.records import (
+from mmpretrain_ipe.experiments.reproduce.model_index import render_index
+from mmpretrain_ipe.experiments.reproduce.page import blank_page, render_page
+from mmpretrain_ipe.experiments.reproduce.records import (
     Record,
     merge,
     read_records,

@@ -8,7 +8,7 @@ from secrets import token_hex
 
 from mmpretrain_ipe.errors import UserError
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 #: An installed package carries the configs inside; a checkout has them beside it.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 FULL_DISK = "Free some space or choose another place; files written earlier are intact."

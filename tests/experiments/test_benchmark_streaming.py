@@ -1,6 +1,6 @@
 import pytest
 
-from mmpretrain_ipe.apis.benchmark import streaming
+from mmpretrain_ipe.experiments.benchmark import streaming
 
 
 def test_both_input_paths_are_timed_on_the_same_files(monkeypatch):

@@ -19,9 +19,9 @@ from typing import Any
 from mmengine.config import Config
 
 from mmpretrain_ipe.apis.configs import CONFIGS, find_config, load_config
-from mmpretrain_ipe.apis.reproduce.records import Record, read_records, write_records
-from mmpretrain_ipe.apis.reproduce.tables import TABLES
 from mmpretrain_ipe.errors import UserError, first_line
+from mmpretrain_ipe.experiments.reproduce.records import Record, read_records, write_records
+from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
 _RECORD_FILE = "run.json"
 # Entries of a config that have no bearing on its results.
@@ -141,7 +141,7 @@ def _train(run: Run, jobs: int) -> Record:
     from mmpretrain_ipe.apis.training import train
     from mmpretrain_ipe.engine.checkpoint import read_checkpoint
     from mmpretrain_ipe.engine.work_dir import latest_checkpoint
-    from mmpretrain_ipe.hardware import device_name
+    from mmpretrain_ipe.utils.hardware import device_name
 
     resumed = latest_checkpoint(run.record_file.parent) is not None
     # MMEngine keeps one logger for each name, and would write to an earlier run's folder.

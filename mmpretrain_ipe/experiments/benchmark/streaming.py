@@ -17,12 +17,12 @@ from mmengine.runner import Runner
 from mmengine.utils.dl_utils import set_multi_processing
 from mmpretrain.registry import MODELS
 
-from mmpretrain_ipe.apis.benchmark.training import now
-from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import build_loader
 from mmpretrain_ipe.datasets.sources import Split
-from mmpretrain_ipe.hardware import default_device
+from mmpretrain_ipe.experiments.benchmark.training import now
+from mmpretrain_ipe.utils.cores import usable_cores
+from mmpretrain_ipe.utils.hardware import default_device
 
 #: Width and height of a typical image.
 PHOTOS = {"Places": (256, 256), "ImageNet": (500, 375), "iNaturalist": (800, 600)}

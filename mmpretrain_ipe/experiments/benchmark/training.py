@@ -11,7 +11,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
-from mmpretrain_ipe.apis.benchmark.baseline import stock_runner
+from mmpretrain_ipe.experiments.benchmark.baseline import stock_runner
 
 
 def now() -> float:

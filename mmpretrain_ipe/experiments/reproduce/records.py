@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.files import replacing
+from mmpretrain_ipe.fileio.files import replacing
 
 
 @dataclass(frozen=True)

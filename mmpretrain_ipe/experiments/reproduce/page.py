@@ -6,9 +6,9 @@ from statistics import fmean, median, stdev
 
 from scipy.special import stdtrit
 
-from mmpretrain_ipe.apis.reproduce.records import Record, by_config
-from mmpretrain_ipe.apis.reproduce.tables import KNOWLEDGE, TABLES, Measured, Quoted, Table
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.experiments.reproduce.records import Record, by_config
+from mmpretrain_ipe.experiments.reproduce.tables import KNOWLEDGE, TABLES, Measured, Quoted, Table
 
 _RUNS = "runs"
 _MARKED = re.compile(r"<!-- table: (\S+) -->((?:(?!<!-- table:).)*?<!-- end -->)?", re.DOTALL)

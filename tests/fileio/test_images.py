@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from mmpretrain_ipe.images import UnreadableImage, find_images, fingerprints, load_image, verify
+from mmpretrain_ipe.fileio.images import (
+    UnreadableImage,
+    find_images,
+    fingerprints,
+    load_image,
+    verify,
+)
 
 ORANGE = (200, 100, 50)
 

@@ -5,10 +5,10 @@ from modelindex.load_model_index import load
 
 from mmpretrain_ipe import UserError
 from mmpretrain_ipe.apis.configs import find_config
-from mmpretrain_ipe.apis.reproduce.model_index import render_index
-from mmpretrain_ipe.apis.reproduce.page import render_page, summarise
-from mmpretrain_ipe.apis.reproduce.records import Record, merge, read_records
-from mmpretrain_ipe.apis.reproduce.tables import TABLES
+from mmpretrain_ipe.experiments.reproduce.model_index import render_index
+from mmpretrain_ipe.experiments.reproduce.page import render_page, summarise
+from mmpretrain_ipe.experiments.reproduce.records import Record, merge, read_records
+from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
 STALE = "Run tools/reproduce.py without arguments."
 

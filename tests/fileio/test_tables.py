@@ -1,8 +1,8 @@
 import pytest
 
-from mmpretrain_ipe import tables
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.tables import Row, read_rows
+from mmpretrain_ipe.fileio import tables
+from mmpretrain_ipe.fileio.tables import Row, read_rows
 
 
 def read(tmp_path, content):

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from mmpretrain_ipe.apis.reproduce.page import scores
-from mmpretrain_ipe.apis.reproduce.records import Record, by_config
-from mmpretrain_ipe.apis.reproduce.tables import TABLES
+from mmpretrain_ipe.experiments.reproduce.page import scores
+from mmpretrain_ipe.experiments.reproduce.records import Record, by_config
+from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
 _COLLECTIONS = {"ipe": "IPE", "cue": "CUE", "baselines": "Long-tail baselines"}
 # By the last part of a config's name.

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import torch
 
-from mmpretrain_ipe.apis.benchmark.training import now
 from mmpretrain_ipe.engine.assembly import build_classifier
 from mmpretrain_ipe.engine.calibration import calibrate
 from mmpretrain_ipe.evaluation.scores import scenario_scores
-from mmpretrain_ipe.hardware import default_device
+from mmpretrain_ipe.experiments.benchmark.training import now
 from mmpretrain_ipe.models.classifier import Steering
 from mmpretrain_ipe.models.steering import steer
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.utils.hardware import default_device
 
 SWITCHED_IMAGES = 10_000
 

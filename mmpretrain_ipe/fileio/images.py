@@ -15,8 +15,8 @@ from typing import TypeVar
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from mmpretrain_ipe.cores import usable_cores
 from mmpretrain_ipe.errors import UserError, first_line
+from mmpretrain_ipe.utils.cores import usable_cores
 
 MAX_PIXELS = 160 * 10**6
 MAX_FILE_BYTES = 10**9

@@ -1,0 +1,1 @@
+"""Tools for experiments: benchmarks, and tables of results over seeds."""

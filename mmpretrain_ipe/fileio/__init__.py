@@ -1,0 +1,1 @@
+"""Reading users' images and tables, and writing files safely."""
