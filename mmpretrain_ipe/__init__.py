@@ -11,6 +11,7 @@ from mmpretrain_ipe._compat import plug_in
 from mmpretrain_ipe.errors import PreferenceError, UserError
 from mmpretrain_ipe.preference.preference import Preference
 from mmpretrain_ipe.preference.reading import read_preference
+from mmpretrain_ipe.preference.rules import Rule
 
 if TYPE_CHECKING:
     from mmpretrain_ipe.apis.export import export_onnx
@@ -22,6 +23,7 @@ __all__ = [
     "IPEInferencer",
     "Preference",
     "PreferenceError",
+    "Rule",
     "UserError",
     "export_onnx",
     "read_preference",

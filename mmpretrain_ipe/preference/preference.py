@@ -1,10 +1,11 @@
 """What a user wants from the classifier."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mmpretrain_ipe.errors import PreferenceError
+from mmpretrain_ipe.preference.rules import Rule
 
 Vector = tuple[float, float, float]
 UNIFORM: Vector = (1 / 3, 1 / 3, 1 / 3)
@@ -14,19 +15,23 @@ _SAME_RATIO = 1.25
 
 @dataclass(frozen=True)
 class Preference:
-    """Weights for the frequent, mid-sized and rare classes, and for classes by name.
+    """Weights for the frequent, mid-sized and rare classes, weights by name, and operating rules.
 
     Attributes:
         vector: The (head, medium, tail) weights. They are scaled to sum to 1.
-        class_weights: Class name to factor. Above 1 favours the class, below 1 discourages it.
-        recall_targets: Class name to the wanted recall, from 0 to 1.
+        class_weights: Class name to factor. Above 1 favours the class, below 1 discourages it, and
+            at 0 it is never predicted.
+        recall_targets: Class name to the wanted recall, from 0 to 1. These are the ``recall`` rules
+            about one class, and may be given either way.
         text: The sentence that this was read from, if any.
+        rules: Targets, costs, shares and the like.
     """
 
     vector: Vector = UNIFORM
     class_weights: Mapping[str, float] = field(default_factory=dict)
     recall_targets: Mapping[str, float] = field(default_factory=dict)
     text: str | None = None
+    rules: Sequence[Rule] = ()
 
     def __post_init__(self) -> None:
         values = [float(value) for value in self.vector]
@@ -38,13 +43,18 @@ class Preference:
         scaled = [value / max(values) for value in values]
         object.__setattr__(self, "vector", tuple(value / sum(scaled) for value in scaled))
         for name, weight in self.class_weights.items():
-            if not 0 < weight < math.inf:
-                raise PreferenceError(f"the weight of {name} is {weight}. Give a number above 0.")
+            if not 0 <= weight < math.inf:
+                raise PreferenceError(f"the weight of {name} is {weight}. Give 0 or more.")
         for name, recall in self.recall_targets.items():
             if not 0 < recall <= 1:
                 raise PreferenceError(
                     f"a recall of {recall:.0%} for {name} is impossible. Ask for 1% to 100%."
                 )
+        recalls = (Rule("recall", (name,), value) for name, value in self.recall_targets.items())
+        rules = tuple(dict.fromkeys([*self.rules, *recalls]))
+        single = [rule for rule in rules if rule.kind == "recall" and len(rule.classes) == 1]
+        object.__setattr__(self, "rules", rules)
+        object.__setattr__(self, "recall_targets", {r.classes[0]: r.number for r in single})
 
     @property
     def tilts(self) -> bool:
