@@ -17,6 +17,8 @@ from wrapt import register_post_import_hook
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import CONFIGS
 
+_AVX2_FLOATS = 8
+
 
 def plug_in(components: str) -> None:
     """Adjust MMEngine and MMPretrain as soon as they are imported, by us or by anyone.
@@ -118,6 +120,28 @@ def _allow_upstream_checkpoints() -> None:
 def breaks_cpu_bf16(layer: Any, inputs: Any) -> bool:
     """oneDNN's bf16 weight gradient is garbage for a strided kernel on a map one pixel wide."""
     return min(inputs.shape[2:]) == 1 and max(layer.stride) > 1 and max(layer.kernel_size) > 1
+
+
+def avoid_channels_last_crash(model: Any) -> None:
+    """Keep strided 1x1 convolutions of under 8 input channels in the ordinary memory layout.
+
+    In channels-last, oneDNN's AVX2 kernel for their backward pass corrupts the heap. torch picks
+    that layout if either the weight or the input has it.
+    """
+    import torch
+
+    for layer in model.modules():
+        pointwise = isinstance(layer, torch.nn.Conv2d) and layer.kernel_size == (1, 1)
+        if pointwise and max(layer.stride) > 1 and layer.in_channels < _AVX2_FLOATS:
+            layer.to(memory_format=torch.contiguous_format)
+            layer.register_forward_pre_hook(_in_ordinary_layout)
+
+
+def _in_ordinary_layout(_layer: Any, inputs: tuple[Any]) -> Any:
+    import torch
+
+    # contiguous() would leave the channels-last strides on a map of one pixel.
+    return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
 def concerns_user(record: logging.LogRecord) -> bool:

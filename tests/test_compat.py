@@ -62,3 +62,29 @@ def test_a_strided_kernel_on_one_pixel_trains_in_fp32_on_a_cpu(side, dtype):
     model.backbone.register_forward_hook(lambda _module, _args, out: seen.append(out[0].dtype))
     model.features(torch.randn(4, 3, side, side))
     assert seen == [dtype]
+
+
+def test_a_narrow_strided_shortcut_gets_the_gradient_of_the_ordinary_layout(script, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    program = """
+import torch, mmpretrain_ipe
+from mmpretrain.registry import MODELS
+from mmpretrain_ipe.engine.assembly import build_classifier
+
+torch.set_num_threads(1)
+torch.manual_seed(0)
+for width in (2, 3, 7):
+    backbone = dict(type="ResNet_CIFAR", depth=18, stem_channels=width, base_channels=width)
+    model = build_classifier(
+        dict(backbone=backbone, head=dict(type="ExpertHead"), precision="fp32"),
+        dict(classes=["a", "b"], class_counts=[2, 1], input_size=(16, 16)),
+    )
+    stock, images = MODELS.build(backbone), torch.randn(16, 3, 16, 16)
+    stock.load_state_dict(model.backbone.state_dict())
+    model.features(images).square().sum().backward()
+    stock(images)[-1].mean((2, 3)).square().sum().backward()
+    ours, theirs = (net.layer2[0].downsample[0].weight.grad for net in (model.backbone, stock))
+    assert (ours - theirs).norm() < 0.02 * theirs.norm()
+"""
+    result = script("-c", program)
+    assert result.returncode == 0, result.stderr

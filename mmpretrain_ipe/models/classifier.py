@@ -11,12 +11,12 @@ from mmpretrain.registry import MODELS
 from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 
-from mmpretrain_ipe._compat import breaks_cpu_bf16
+from mmpretrain_ipe._compat import avoid_channels_last_crash, breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.models.backbones.blocked import in_best_layout, suits_blocks
 from mmpretrain_ipe.models.building import with_known
 from mmpretrain_ipe.models.calibration import Calibration
-from mmpretrain_ipe.models.features import last_feature
+from mmpretrain_ipe.models.features import image_features
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 from mmpretrain_ipe.models.heads.generated import joint_logits
 from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions
@@ -66,7 +66,7 @@ class IPEClassifier(ImageClassifier):
         classes: The class names.
         class_counts: Training images of each class.
         input_size: Height and width of an image, used to measure the head's ``in_channels``.
-        neck: Optional; a feature map is pooled without one.
+        neck: Optional; a feature map or tokens are pooled without one.
         cue_losses: A loss for each cue that the pipeline adds: ``vlm``, ``llm``, ``embedding``.
             One that is None or has a ``loss_weight`` of 0 is left out.
         frozen: Train the head alone.
@@ -130,6 +130,7 @@ class IPEClassifier(ImageClassifier):
         # oneDNN would copy kernels with channels last for every blocked step.
         if not (_in_bf16(precision, device) and suits_blocks(self.backbone, device, input_size)):
             self.to(memory_format=torch.channels_last)
+        avoid_channels_last_crash(self)
 
     def _measure_width(self) -> int:
         """Pass one image through the backbone, noting on the way whether CPUs may use bf16."""
@@ -188,8 +189,8 @@ class IPEClassifier(ImageClassifier):
             bf16 = False
         # Autocast's cache of cast weights would go stale inside a captured graph.
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=bf16, cache_enabled=False):
-            outputs = self.extract_feat(in_best_layout(inputs, self.backbone, bf16))
-        return last_feature(outputs)
+            images = in_best_layout(inputs, self.backbone, bf16)
+            return image_features(images, self.backbone, self.neck if self.with_neck else None)
 
     @torch.no_grad()
     def encode(self, pixels: Tensor, flip: bool = False) -> Tensor:
