@@ -144,14 +144,13 @@ def _in_ordinary_layout(_layer: Any, inputs: tuple[Any]) -> Any:
     return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
-def concerns_user(record: logging.LogRecord) -> bool:
-    """A log filter: MMEngine warns about how it uses its own file client and ``DumpResults``."""
-    unhelpful = (
-        '"FileClient" will',
-        '"HardDiskBackend" is',
-        "The prefix is not set in metric class DumpResults",
-    )
-    return not str(record.msg).startswith(unhelpful)
+def adjust_logger(logger: logging.Logger) -> None:
+    """MMEngine warns about its own file client, and writes its log in the locale's code page."""
+    unhelpful = ('"FileClient" will', '"HardDiskBackend" is')
+    logger.addFilter(lambda record: not str(record.msg).startswith(unhelpful))
+    for handler in logger.handlers:
+        if isinstance(handler, logging.FileHandler) and handler.stream is not None:
+            handler.stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def join_cpu_group(launcher: str, seconds: float | None) -> None:

@@ -18,7 +18,7 @@ from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.apis.prediction.inputs import Images
 from mmpretrain_ipe.apis.prediction.resampling import Resampler, resampler_for
 from mmpretrain_ipe.errors import UserError, first_line
-from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.outputs import check_output, writing
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
 from mmpretrain_ipe.preference.reading import Request, is_auto
 
@@ -72,22 +72,22 @@ def export_onnx(
     """
     out = Path(out).expanduser()
     _check_request(out, preference, preference_inputs, images)
+    check_output(out, [checkpoint, preference, reader])
     inferencer = IPEInferencer(checkpoint, "cpu", reader)
     model = inferencer.model
     model.predict_precision = "fp32"
     if sum(weight.nbytes for weight in model.parameters()) > MAX_BYTES:
         raise UserError(f"the model is over ONNX's limit of {MAX_BYTES // 10**9} GB for one file.")
-    with replacing(out) as partial:
-        partial.touch()
-        steering = inferencer.steer(preference, images)
-        resampler = resampler_for(inferencer.pipeline, model.input_size)
-        graph = _Graph(model, resampler, steering).eval()
-        exported = _trace(graph, _example(graph, 2, preference_inputs))
-        _add_names(exported, model.classes)
-        metadata = _describe(graph, preference_inputs)
-        onnx.helper.set_model_props(exported, metadata)
-        content = exported.SerializeToString()
-        _compare(content, graph, _example(graph, 3, preference_inputs))
+    steering = inferencer.steer(preference, images)
+    resampler = resampler_for(inferencer.pipeline, model.input_size)
+    graph = _Graph(model, resampler, steering).eval()
+    exported = _trace(graph, _example(graph, 2, preference_inputs))
+    _add_names(exported, model.classes)
+    metadata = _describe(graph, preference_inputs)
+    onnx.helper.set_model_props(exported, metadata)
+    content = exported.SerializeToString()
+    _compare(content, graph, _example(graph, 3, preference_inputs))
+    with writing(out) as partial:
         partial.write_bytes(content)
     return metadata
 

@@ -13,11 +13,13 @@ from tqdm import tqdm
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
 from mmpretrain_ipe.datasets.sources import SOURCES, Split
-from mmpretrain_ipe.engine.assembly import config_errors, load_model
+from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE, Checkpoint, seen_images
+from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.features import extract
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.evaluation.scores import summary_scores
+from mmpretrain_ipe.fileio.outputs import check_output
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
 from mmpretrain_ipe.models.steering import steer, to_steering
 from mmpretrain_ipe.preference.language import scenario_readings
@@ -26,7 +28,7 @@ from mmpretrain_ipe.preference.reading import is_auto, read_preference
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.visualization.control import choose_control
 from mmpretrain_ipe.visualization.findings import Findings, Outcome
-from mmpretrain_ipe.visualization.page import write_page
+from mmpretrain_ipe.visualization.page import figure_paths, write_page
 
 _BATCH_SIZE = 64
 
@@ -61,6 +63,8 @@ def write_report(
     page = Path(out).expanduser() if out else path.parent / "report.html"
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out {page} is not an HTML file. Give a name such as report.html.")
+    for output in (page, *figure_paths(page).values()):
+        check_output(output, [path, data, preference, reader])
     model, pipeline, stored = load_model(path)
     # A bad reader or preference stops the run here, before the long pass over the images.
     sentences = _sentence_vectors(model, reader)

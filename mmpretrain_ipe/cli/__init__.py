@@ -9,16 +9,20 @@ import errno
 import logging
 import os
 import sys
+import traceback
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 from pkgutil import iter_modules
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.files import FULL_DISK
+from mmpretrain_ipe.fileio.files import DISK_FULL, cannot_write
 
 COMMANDS = tuple(m.name for m in iter_modules(__path__) if not m.name.startswith("_"))
-INTERRUPTED = 130
+#: The exit statuses that a shell gives for SIGINT and SIGPIPE.
+INTERRUPTED, PIPE_CLOSED = 130, 141
 #: Names the folder in which the processes of ``dist_*.sh`` leave their error for the launcher.
 ERROR_FOLDER = "MMPRETRAIN_IPE_ERROR_FOLDER"
 
@@ -28,21 +32,47 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     command = import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(prog=prog, description=command.__doc__)
     command.add_arguments(parser)
+    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    _allow_any_letter()
+    args = parser.parse_args(argv)
     # On a full disk, each line that the log cannot take would print a traceback.
-    logging.raiseExceptions = False
+    logging.raiseExceptions = args.debug
+    if not args.debug:
+        warnings.formatwarning = lambda message, *_args, **_options: f"warning: {message}\n"
     try:
-        command.run(parser.parse_args(argv))
-    except (UserError, OSError) as error:
-        _report(error)
+        command.run(args)
+        sys.stdout.flush()
+    except (UserError, OSError, KeyboardInterrupt) as error:
+        if args.debug:
+            traceback.print_exc()
+        if isinstance(error, KeyboardInterrupt):
+            raise SystemExit(INTERRUPTED) from None
+        if isinstance(error, BrokenPipeError):
+            # A reader such as head has enough. Python would complain at its own last flush.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(PIPE_CLOSED) from None
+        _report(f"error: {_explain(error) if isinstance(error, OSError) else error}")
         raise SystemExit(1) from None
-    except KeyboardInterrupt:
-        raise SystemExit(INTERRUPTED) from None
 
 
-def _report(error: Exception) -> None:
-    line = f"error: {error}"
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        line = f"error: cannot write: {error.strerror}. {FULL_DISK}"
+def _allow_any_letter() -> None:
+    """Windows gives redirected output its code page, which lacks most letters and symbols."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def _explain(error: OSError) -> str:
+    """Put in words an error that a library met, such as MMEngine in making the work directory."""
+    # Permission is denied for a path that does not exist only if it was to be created.
+    uncreated = isinstance(error, PermissionError) and not os.path.lexists(error.filename or ".")
+    if uncreated or error.errno in (*DISK_FULL, errno.EROFS):
+        return str(cannot_write(error.filename, error))
+    return f"cannot use {error.filename}: {error.strerror}." if error.filename else str(error)
+
+
+def _report(line: str) -> None:
     try:
         Path(os.environ[ERROR_FOLDER], str(os.getpid())).write_text(line, encoding="utf-8")
     except (KeyError, OSError):

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.outputs import check_output, writing
 
 _PARTS = ("start-up", "training", "streaming", "cifar", "inaturalist")
 
@@ -34,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
     """Print each part's figures as it finishes."""
     if args.epochs < 1:
         raise UserError(f"--epochs is {args.epochs}. Time at least one.")
+    if args.out:
+        check_output(args.out, [args.config, args.data])
     from mmpretrain_ipe.apis.configs import load_config
     from mmpretrain_ipe.experiments.benchmark.steering import SIZES, time_steering
     from mmpretrain_ipe.experiments.benchmark.streaming import time_streaming
@@ -57,5 +59,5 @@ def run(args: argparse.Namespace) -> None:
             lines = (f"  {name:<46}{value:>9.3f}" for name, value in results[part].items())
             print(part, *lines, sep="\n", flush=True)
     if args.out:
-        with replacing(args.out) as path:
+        with writing(args.out) as path:
             path.write_text(json.dumps({"device": device_name(), **results}, indent=2) + "\n")

@@ -3,11 +3,13 @@
 import argparse
 import sys
 from contextlib import nullcontext, redirect_stdout
+from io import TextIOWrapper
 from pathlib import Path
 
 from mmpretrain_ipe.cli._options import add_preference_arguments
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import user_cache
+from mmpretrain_ipe.fileio.outputs import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +39,9 @@ def run(args: argparse.Namespace) -> None:
 
     out = args.out and args.out.expanduser()
     if out:
-        _check_output(out, args.preference)
+        if out.suffix.lower() != ".csv" or out.is_dir():
+            raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
+        check_output(out, [args.checkpoint, args.preference, args.reader, *args.paths])
     inputs = Inputs(args.paths)
 
     # Libraries log to standard output, where the rows may go.
@@ -50,6 +54,8 @@ def run(args: argparse.Namespace) -> None:
     review_below = REVIEW_BELOW if args.review_below is None else args.review_below
     ascii_only = inputs.ascii and "".join(inferencer.classes).isascii()
     batches = inferencer.stream(inputs, args.preference, top_k, review_below, args.batch_size)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(newline="")  # Windows would add a second \r to the CSV's \r\n.
     with open_table(out, ascii_only) if out else nullcontext(sys.stdout) as file:
         tally = write_rows(batches, file, top_k)
         if tally["errors"] == tally["rows"]:
@@ -59,10 +65,3 @@ def run(args: argparse.Namespace) -> None:
         f"review, {tally['errors']:,} unreadable.",
         file=sys.stderr,
     )
-
-
-def _check_output(out: Path, preference: str | None) -> None:
-    if out.suffix.lower() != ".csv" or out.is_dir():
-        raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
-    if preference and out.resolve() == Path(preference).resolve():
-        raise UserError(f"--out {out} would overwrite the preference. Choose another name.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmpretrain_ipe.cli._options import add_preference_arguments, add_run_arguments, run_config
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.outputs import check_output, writing
 
 _PICKLES, _TEXTS = (".pkl", ".pickle"), (".json", ".yaml", ".yml")
 
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     changes |= {f"test_cfg.{k}": True for k, on in (("fp16", args.amp), ("flip", args.tta)) if on}
     if args.show or args.show_dir:
         changes["default_hooks.visualization"] = dict(
-            type="VisualizationHook",
+            type="GuardedVisualizationHook",
             enable=True,
             show=args.show,
             out_dir=args.show_dir,
@@ -43,17 +44,17 @@ def run(args: argparse.Namespace) -> None:
     config.merge_from_dict(changes)
 
     from mmengine import dump
-    from mmengine.evaluator import DumpResults
     from mmengine.registry import RUNNERS
 
+    from mmpretrain_ipe.evaluation.predictions import GuardedDumpResults
+
     runner = RUNNERS.build(config)
-    if args.out:
-        args.out.parent.mkdir(parents=True, exist_ok=True)
-        if args.out_item != "metrics":
-            runner.test_evaluator.metrics.append(DumpResults(str(args.out)))
+    if args.out and args.out_item != "metrics":
+        runner.test_evaluator.metrics.append(GuardedDumpResults(str(args.out)))
     metrics = runner.test()
     if args.out_item == "metrics" and runner.rank == 0:
-        dump(metrics, args.out)
+        with writing(args.out) as partial:
+            dump(metrics, partial, file_format=args.out.suffix[1:])
 
 
 def _check_output(args: argparse.Namespace) -> None:
@@ -65,3 +66,5 @@ def _check_output(args: argparse.Namespace) -> None:
             f"--out {args.out} must end in {' or '.join(suffixes)}. Metrics need --out-item "
             "metrics, and the predict command writes a CSV."
         )
+    if args.out:
+        check_output(args.out, [args.config, args.checkpoint, args.data, args.preference])

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.outputs import check_output
 from mmpretrain_ipe.fileio.tables import read_text
 from mmpretrain_ipe.preference.language import read_sentence
 from mmpretrain_ipe.preference.language.examples import read_corpus, read_examples
@@ -71,7 +71,7 @@ def _train(args: argparse.Namespace) -> None:
     own = [example for path in args.sentences for example in read_examples(path)]
     corpus = [] if args.no_corpus else read_corpus()
     repeats = min(max(int(_OWN_SHARE * len(corpus) / max(len(own), 1)), 1), _MOST_REPEATS)
-    _check_writable(args.out)
+    check_output(args.out, [*args.sentences, args.anchors])
 
     from mmpretrain_ipe.preference.language import training
 
@@ -84,13 +84,3 @@ def _train(args: argparse.Namespace) -> None:
     log(f"Training on {len(corpus):,} shipped sentences and {len(own):,} of yours.")
     training.train_reader(corpus + own * repeats, card, recipe, args.out, log)
     log(f"Wrote {args.out}. Score it with: --score dev --reader {args.out}")
-
-
-def _check_writable(out: Path) -> None:
-    """Fail now, and not after the training."""
-    if out.is_dir():
-        raise UserError(f"{out} is a folder. Give --out a file name.")
-    probe = out.with_name(f".{out.name}.probe")
-    with replacing(probe) as partial_path:
-        partial_path.touch()
-    probe.unlink()

@@ -1,7 +1,6 @@
 """Building a model from a config, and from the config stored in a checkpoint."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +10,14 @@ from mmpretrain.registry import MODELS, TRANSFORMS
 
 from mmpretrain_ipe.datasets.dataset import build_pipeline, is_deterministic
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, read_checkpoint, restore
+from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.stored_config import check_plain, only_registered, without_file_backend
-from mmpretrain_ipe.errors import UserError, first_line
+from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
 _FACTS = ("classes", "class_counts", "input_size")
 # Arguments that only fetch starting weights, which a checkpoint's own weights then replace.
 _STARTING_WEIGHTS = ("init_cfg", "pretrained", "checkpoint_path")
-
-
-@contextmanager
-def config_errors(part: str) -> Iterator[None]:
-    """Report an unknown type or argument in a part of a config as the user's mistake."""
-    try:
-        yield
-    except (KeyError, TypeError, AssertionError) as error:
-        cause = first_line(Exception(*error.args)).split(". Please check")[0]
-        if "unexpected keyword" in cause:
-            cause += ". Correct it or, if it is inherited from another type, add _delete_=True"
-        raise UserError(f"the config's {part} cannot be built: {cause}.") from error
 
 
 def build_classifier(config: Mapping[str, Any], facts: Mapping[str, Any]) -> IPEClassifier:

@@ -11,7 +11,7 @@ from mmpretrain.registry import DATASETS
 from mmpretrain_ipe.datasets.batch import collate
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
-from mmpretrain_ipe.engine.assembly import config_errors
+from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.preference.groups import shot_groups
 from mmpretrain_ipe.utils.processes import first_then_rest

@@ -16,12 +16,13 @@ from mmengine.runner import Runner
 from mmpretrain.registry import RUNNERS
 from torch import nn
 
-from mmpretrain_ipe._compat import concerns_user, join_cpu_group
+from mmpretrain_ipe._compat import adjust_logger, join_cpu_group
 from mmpretrain_ipe.datasets.loaders import Loader, build_loader
 from mmpretrain_ipe.engine import checkpoint as files
-from mmpretrain_ipe.engine.assembly import build_classifier, config_errors, without_starting_weights
+from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
 from mmpretrain_ipe.engine.best import watched_scores, with_score_rules
 from mmpretrain_ipe.engine.calibration import calibrate
+from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
 from mmpretrain_ipe.engine.features import extract, gather
@@ -90,7 +91,7 @@ class IPERunner(Runner):
         """Left to the first save, so that a test or a failing run overwrites no earlier config."""
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
-        self.logger.addFilter(concerns_user)
+        adjust_logger(self.logger)
         # The base class prints hundreds of lines. The whole config is saved in the work directory.
         self.logger.info(
             f"torch {torch.__version__} on {self.world_size} x {device_name()}, seed {self.seed}, "

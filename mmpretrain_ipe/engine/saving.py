@@ -53,12 +53,19 @@ class Saver:
         source = Path(self.config.filename or "config.py")
         copy, text = self.work_dir / f"{source.stem}.py", self.config.pretty_text
         is_source = self.config.filename and copy.resolve() == source.resolve()
-        if not is_source and copy.exists() and copy.read_bytes() != text.encode():
+        is_users = is_source or (copy.exists() and not _is_dumped_config(copy))
+        if not is_users and copy.exists() and copy.read_bytes() != text.encode():
             earlier.append(copy)
         if earlier:
             folder = set_aside(earlier, self.work_dir, self.timestamp)
             print_log(f"The files of an earlier run are now in {folder}", logger="current")
-        if not is_source:
+        if not is_users:
             with replacing(copy) as partial:
                 partial.write_bytes(text.encode())
         self._moved_in = True
+
+
+def _is_dumped_config(path: Path) -> bool:
+    """Whether a file is a run's whole config, and not a user's script or config of that name."""
+    text = path.read_bytes()
+    return b"\nrunner_type = " in text and b"\nwork_dir = " in text and b"_base_ = " not in text

@@ -16,13 +16,14 @@ from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.best import check_watched_scores
 from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator
-from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.outputs import adopt, check_output, writing
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
 from mmpretrain_ipe.models.heads.stock import as_predictions
 from mmpretrain_ipe.models.steering import steer, to_steering
 from mmpretrain_ipe.preference.language import scenario_readings
 from mmpretrain_ipe.preference.preference import Preference
 from mmpretrain_ipe.preference.reading import is_auto
+from mmpretrain_ipe.utils.processes import on_first
 
 METRICS_FILE = "metrics.json"
 
@@ -134,6 +135,17 @@ class SteeredTestLoop(SteeredValLoop):
 
     stage = "test"
 
+    def run(self) -> dict[str, Any]:
+        on_first(self._check_metrics_file)
+        return super().run()
+
+    def _check_metrics_file(self) -> None:
+        path = Path(self.runner.work_dir, METRICS_FILE)
+        # Release 0.1.0 kept no record of its outputs, and a copied file leaves its record behind.
+        if _holds_only_scores(path):
+            adopt(path)
+        check_output(path)
+
     def scenario_steerings(self) -> list[Steering]:
         if self.metric is None:
             return []
@@ -148,5 +160,13 @@ class SteeredTestLoop(SteeredValLoop):
     def keep(self, metrics: dict[str, Any]) -> None:
         if is_main_process():
             figures = {k: v for k, v in metrics.items() if isinstance(v, int | float)}
-            with replacing(Path(self.runner.work_dir, METRICS_FILE)) as path:
+            with writing(Path(self.runner.work_dir, METRICS_FILE)) as path:
                 path.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+
+
+def _holds_only_scores(path: Path) -> bool:
+    try:
+        keys = json.loads(path.read_bytes()).keys() - {"preference"}
+    except (OSError, ValueError, AttributeError):
+        return False
+    return "lt/top1" in keys and all("/" in key for key in keys)

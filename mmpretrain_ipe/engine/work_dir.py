@@ -12,11 +12,13 @@ from mmpretrain_ipe.engine.checkpoint import MODEL_FILE
 from mmpretrain_ipe.engine.test_loop import METRICS_FILE
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import remove_unfinished
+from mmpretrain_ipe.fileio.outputs import recorded_outputs
 from mmpretrain_ipe.utils.processes import on_first
 
 EPOCH_FILE = "epoch_{}.pth"
 # The loader workers of a killed run take up to five seconds to notice, and may share its lock.
 _LOCK_SECONDS = 6
+_MODEL_OUTPUTS = (".html", ".htm", ".png", ".onnx")
 
 
 @contextmanager
@@ -69,7 +71,21 @@ def earlier_results(work_dir: Path, resumed: Path | None) -> list[Path]:
     else:
         checkpoints += work_dir.glob("best_*.pth")
     results = [work_dir / MODEL_FILE, work_dir / METRICS_FILE]
+    if results[0].exists():
+        results += _made_from_model(work_dir)
     return [*filter(Path.exists, results), *checkpoints]
+
+
+def _made_from_model(work_dir: Path) -> list[Path]:
+    """Reports, their figures and ONNX files, which would pass for a new model's."""
+    # Release 0.1.0 kept no record of its outputs, so the default names count too.
+    files = {work_dir / "model.onnx"}
+    if (page := work_dir / "report.html").exists():
+        from mmpretrain_ipe.visualization.page import figure_paths
+
+        files |= {page, *figure_paths(page).values()}
+    recorded = recorded_outputs(work_dir)
+    return sorted(files | {path for path in recorded if path.suffix.lower() in _MODEL_OUTPUTS})
 
 
 def set_aside(paths: Iterable[Path], work_dir: Path, timestamp: str) -> Path:

@@ -1,5 +1,7 @@
 """Where our files lie, and writing so that a crash or a full disk never damages one."""
 
+import errno
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from mmpretrain_ipe.errors import UserError
 _PACKAGE = Path(__file__).parents[1]
 #: An installed package carries the configs inside; a checkout has them beside it.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-FULL_DISK = "Free some space or choose another place; files written earlier are intact."
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def user_cache() -> Path:
@@ -19,9 +21,32 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmpretrain_ipe")
 
 
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file of any size."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def cannot_write(path: str | Path | None, error: OSError) -> UserError:
+    """The message for a failed write, with the remedy that suits its cause."""
+    remedy = "Choose another place."
+    if error.errno in DISK_FULL:
+        remedy = "Free some space or choose another place; files written earlier are intact."
+    elif error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        remedy = "It is read-only. Choose a place that you may write to."
+    place = f" {path}" if path else ""
+    return UserError(f"cannot write{place}: {error.strerror or error}. {remedy}")
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of ``path`` once the block has succeeded."""
+    """Yield a temporary path that takes the place of ``path`` once the block has succeeded.
+
+    It replaces any file. For a name that a user chooses, take ``outputs.writing``.
+    """
     path = Path(path)
     # Several processes may write the same file, such as a cache, at once.
     partial = path.with_name(f".{path.name}.{token_hex(4)}.partial")
@@ -35,7 +60,7 @@ def replacing(path: str | Path) -> Iterator[Path]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror or error}. {FULL_DISK}") from error
+        raise cannot_write(path, error) from error
 
 
 def remove_unfinished(folder: Path, pattern: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.visualization import class_figures, preference_figures
 from mmpretrain_ipe.visualization.control import describe_tilt
 from mmpretrain_ipe.visualization.findings import Findings, Outcome, confused_pairs
@@ -26,14 +26,19 @@ FIGURES = {
 }
 
 
+def figure_paths(page: Path) -> dict[str, Path]:
+    """Where each figure of a page goes: beside it, as ``<page>_<figure>.png``."""
+    return {name: page.with_name(f"{page.stem}_{name}.png") for name in FIGURES}
+
+
 def write_page(findings: Findings, page: Path) -> list[Path]:
-    """Write the page, and each figure as ``<page>_<figure>.png``. Returns the figures' paths."""
+    """Write the page and its figures, and return the figures' paths."""
     images = _draw(findings)
-    files = {page.with_name(f"{page.stem}_{name}.png"): png for name, png in images.items()}
+    files = {path: images[name] for name, path in figure_paths(page).items()}
     # A folder's name can hold bytes that are no text.
     html = _render(findings, images).encode("utf-8", errors="replace")
     for path, content in {**files, page: html}.items():
-        with replacing(path) as partial:
+        with writing(path) as partial:
             partial.write_bytes(content)
     return list(files)
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 from mmpretrain_ipe.apis.prediction.table import as_text
 from mmpretrain_ipe.cli import predict as command
+from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from tests.apis.checkpoints import CLASSES, noise, write_model
 
@@ -119,7 +120,8 @@ def test_rows_are_written_as_they_come_and_survive(cli, encoded, tmp_path, earli
     out = tmp_path / "labels.csv"
     growing, seen = tmp_path / "labels.partial.csv" if earlier else out, []
     if earlier:
-        out.write_text("earlier work")
+        with writing(out) as partial:
+            partial.write_text("earlier work")
 
     def interrupt_the_third():
         seen.append(len(rows(growing)))
@@ -141,7 +143,7 @@ def test_rows_are_written_as_they_come_and_survive(cli, encoded, tmp_path, earli
         (["model.pth", "empty"], "holds no images"),
         (["gone.pth", "photos"], "no checkpoint"),
         (["model.pth", "photos", "--preference", "-1,1,1"], "none negative"),
-        (["model.pth", "photos", "--preference", "labels.csv"], "overwrite the preference"),
+        (["model.pth", "photos", "--preference", "labels.csv"], "is an input"),
         (["model.pth", "photos", "--device", "abacus"], "device abacus"),
         (["model.pth", "photos", "--top-k", "0"], "1 or more"),
         (["model.pth", "photos", "--out", "model.pth"], "not a .csv file"),
@@ -151,7 +153,8 @@ def test_rows_are_written_as_they_come_and_survive(cli, encoded, tmp_path, earli
 def test_a_failed_start_leaves_the_output_alone(refused, encoded, tmp_path, arguments, cause):
     (tmp_path / "empty").mkdir()
     for name in ("labels.csv", "labels.partial.csv"):
-        (tmp_path / name).write_text("earlier work")
+        with writing(tmp_path / name) as partial:
+            partial.write_text("earlier work")
     assert cause in refused("predict", "--out", "labels.csv", *arguments)
     assert [path.read_text() for path in tmp_path.glob("*.csv")] == ["earlier work"] * 2
     assert not encoded

@@ -1,16 +1,16 @@
 """Predictions as a CSV that scripts and spreadsheets both read correctly."""
 
+import codecs
 import csv
-import os
 import re
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import Any, TextIO
 
-from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.outputs import growing
 
 # A spreadsheet runs a cell that starts like this as a formula. A negative integer is harmless.
 _FORMULA = re.compile(r"[\t\r\n]|\s*(?:[=+@＝＋＠－]|-(?![1-9][0-9]*\Z))")
@@ -45,32 +45,30 @@ def write_rows(
     return tally
 
 
+class _Rows(StringIO):
+    """Collects text, and passes it on as bytes at each flush."""
+
+    def __init__(self, append: Callable[[bytes], None], encoding: str) -> None:
+        super().__init__(newline="")
+        self._append = append
+        self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
+
+    def flush(self) -> None:
+        if text := self.getvalue():
+            self.seek(0)
+            self.truncate()
+            self._append(self._encoder.encode(text))
+
+
 @contextmanager
 def open_table(path: Path, ascii_only: bool) -> Iterator[TextIO]:
-    """Open a CSV whose rows can be read while it grows, and outlive an interruption.
-
-    While an earlier file stands at ``path``, the rows go to ``NAME.partial.csv``, which takes its
-    place only once the block has succeeded.
+    """Open a CSV whose flushed rows can be read while it grows, and outlive an interruption.
 
     Args:
         ascii_only: Whether to leave out the byte order mark. Excel needs it for other letters, but
             it trips up scripts that do not expect it.
     """
-    path = path.resolve()
-    growing = path.with_suffix(f".partial{path.suffix}") if path.is_file() else path
-    encoding = "utf-8" if ascii_only else "utf-8-sig"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with growing.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-            yield file
-        os.replace(growing, path)
-    except BaseException as error:
-        if growing.is_file() and growing.stat().st_size:
-            print(f"The rows so far are in {growing}.", file=sys.stderr)
-        elif growing.is_file():
-            growing.unlink()
-        if isinstance(error, OSError):
-            raise UserError(
-                f"cannot write {path}: {error.strerror}. Choose another place or free some space."
-            ) from error
-        raise
+    with growing(path) as append:
+        rows = _Rows(append, "utf-8" if ascii_only else "utf-8-sig")
+        yield rows
+        rows.flush()

@@ -17,6 +17,7 @@ from mmpretrain_ipe.datasets.sources.listing import (
 )
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix, is_folder, visible_entries
+from mmpretrain_ipe.fileio.outputs import hand_over
 from mmpretrain_ipe.fileio.tables import Row, read_rows
 
 # How R, pandas, spreadsheets and databases write a missing value.
@@ -25,6 +26,7 @@ _NO_LABEL = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"})
 
 def list_csv(file: Path, label_column: str | None = None) -> Listing:
     """List the images of a table by class and split."""
+    hand_over(file)  # Once predictions serve as labels, predict must not replace them.
     table = find_columns(read_rows(file), file, label_column)
     notes = [f"The labels are those in {table.label_title} of {file}."]
     suffixed = any(has_image_suffix(row.cell(table.path)) for row in table.rows)

@@ -10,6 +10,7 @@ from mmpretrain_ipe.experiments.reproduce.page import scores
 from mmpretrain_ipe.experiments.reproduce.records import Record, by_config
 from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
+HEADING = "# Written by tools/reproduce.py from docs/results.json. Figures are means over seeds.\n"
 _COLLECTIONS = {"ipe": "IPE", "cue": "CUE", "baselines": "Long-tail baselines"}
 # By the last part of a config's name.
 _DATA_SETS = {
@@ -35,8 +36,7 @@ def render_index(records: Iterable[Record]) -> str:
         "Collections": [{"Name": name, "README": "README.md"} for name in _COLLECTIONS.values()],
         "Models": [_model(config, runs.get(config, ())) for config in configs],
     }
-    note = "# Written by tools/reproduce.py from docs/results.json. Figures are means over seeds.\n"
-    return note + yaml.safe_dump(index, sort_keys=False)
+    return HEADING + yaml.safe_dump(index, sort_keys=False)
 
 
 def _model(config: str, runs: Sequence[Record]) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mmpretrain_ipe.experiments.reproduce.model_index import render_index
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.experiments.reproduce.model_index import HEADING, render_index
 from mmpretrain_ipe.experiments.reproduce.page import blank_page, render_page
 from mmpretrain_ipe.experiments.reproduce.records import (
     Record,
@@ -17,15 +18,21 @@ from mmpretrain_ipe.experiments.reproduce.records import (
 def publish(new: Iterable[Record], results: Path) -> list[Record]:
     """Merge runs into a results file, render what follows from it, and return all of its runs.
 
-    The page has the file's name with ``.md``. For ``docs/results.json``, a ``model-index.yml``
-    beside ``docs`` is rewritten too.
+    The page has the file's name with ``.md``, and only its marked tables change. For
+    ``docs/results.json``, a ``model-index.yml`` that we wrote beside ``docs`` is rewritten too.
     """
     records = merge([*(read_records(results) if results.exists() else ()), *new])
-    write_records(records, results)
     page = results.with_suffix(".md")
-    text = page.read_text(encoding="utf-8") if page.exists() else blank_page()
-    write_text(render_page(text, records), page)
+    if page.exists() and b"<!-- table:" not in page.read_bytes():
+        raise UserError(
+            f"{page} marks no place for a table and may be yours, so it is not replaced. Choose "
+            "another name for --results."
+        )
+    text = render_page(page.read_text(encoding="utf-8") if page.exists() else blank_page(), records)
+    write_records(records, results)
+    write_text(text, page)
     index = results.absolute().parent.parent / "model-index.yml"
-    if results.absolute().match("docs/results.json") and index.exists():
+    in_docs = results.absolute().match("docs/results.json") and index.exists()
+    if in_docs and index.read_bytes().startswith(HEADING.rstrip().encode()):
         write_text(render_index(records), index)
     return records

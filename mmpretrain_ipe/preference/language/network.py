@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.files import replacing
+from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.preference.language.encoder import load_encoder
 from mmpretrain_ipe.preference.language.examples import INTENTS, LEVELS, ROLES, SIDES, TAGS
 from mmpretrain_ipe.preference.language.stored import Card, read_card
@@ -180,7 +180,7 @@ def build_network(card: Card, packed: dict[str, Tensor]) -> Network:
 
 def save_network(card: Card, packed: dict[str, Tensor], path: Path) -> None:
     """Write a reader's file."""
-    with replacing(path) as partial_path:
+    with writing(path) as partial_path:
         partial_path.write_bytes(save(packed, metadata=card.metadata()))
 
 
