@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.outputs import check_output
-from mmpretrain_ipe.fileio.tables import read_text
+from mmpretrain_ipe.fileio.text import read_text
 from mmpretrain_ipe.preference.language import read_sentence
 from mmpretrain_ipe.preference.language.examples import read_corpus, read_examples
 from mmpretrain_ipe.preference.language.scoring import HELD_OUT, read_cases, score

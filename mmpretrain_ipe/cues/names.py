@@ -1,10 +1,10 @@
 """Class names as text models should read them, and as people and LLMs write them back."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.utils.class_names import ClassIndex
 
 _CODE = re.compile(r"(.*/)?(n|class|label)?[ _-]?\d+", re.IGNORECASE)
 _WORDNET_ID = re.compile(r"n\d{8}")
@@ -32,22 +32,19 @@ def check_meaningful(classes: Sequence[str]) -> None:
 
 
 class NameIndex:
-    """Finds a class by a name that may differ in letter case, separators or a plural s."""
+    """Finds a class's number by a name from an LLM or a graph file, which may have a plural s."""
 
     def __init__(self, classes: Sequence[str]) -> None:
-        self._exact = {name: index for index, name in enumerate(classes)}
-        self._loose = {_loosen(name): index for index, name in enumerate(classes)}
+        self._index = ClassIndex(list(classes))
+        self._numbers = {name: number for number, name in enumerate(classes)}
 
     def find(self, name: str) -> int | None:
-        """Return the class's index, or ``None`` if there is no such class."""
-        if name in self._exact:
-            return self._exact[name]
-        loose = _loosen(name)
-        return self._loose.get(loose, self._loose.get(loose.removesuffix("s")))
-
-
-def _loosen(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+        """Return the class's number, or ``None`` if the name fits no class, or several."""
+        try:
+            found = self._index.find(name) or self._index.find(re.sub("[sS]$", "", name.strip()))
+        except UserError:
+            return None
+        return None if found is None else self._numbers[found]
 
 
 def _is_imagenet(classes: Sequence[str]) -> bool:

@@ -1,90 +1,121 @@
-"""Reading text tables as people and spreadsheets save them."""
+"""Reading a table, and finding its header among titles, export details and units."""
 
-import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.numbers import is_number
+from mmpretrain_ipe.fileio.rows import LineSplitter, Row, RowTest, split_rows
+from mmpretrain_ipe.fileio.text import Log, log_to_console, read_text
+from mmpretrain_ipe.fileio.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
-MAX_BYTES = 100 * 10**6
-# In order of precedence: cells hold a comma far more often than a semicolon or a tab.
-_SEPARATORS = "\t;,"
-_SAMPLE_LINES = 500
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+NOTE_WORDS = frozenset({"note", "notes", "comment", "comments", "remark", "remarks"})
+_HEADER_WITHIN_ROWS = 100
+# A unit in brackets, or a rule as in Markdown.
+_UNIT_OR_RULE = re.compile(r"[(\[].*[)\]]|[-=:_]*")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|合计|合計):?", re.I)
+
+TitleTest = Callable[[str], bool]
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    """A row that is not blank.
+@dataclass(frozen=True)
+class Table:
+    """A table without what stands above its header.
 
     Attributes:
-        line: The line of the file on which it starts, from 1.
-        cells: Its cells without padding, up to the last one that is not empty.
+        header: The column titles. It has no cells if the table has no header.
+        rows: The rows below it. They may include notes and a total, which only the caller can tell
+            from a mistyped row.
+        is_list: Whether the lines had no separator, and were cut by the caller's ``split_line``.
     """
 
-    line: int
-    cells: list[str]
+    header: Row
+    rows: list[Row]
+    is_list: bool = False
 
-    def cell(self, column: int) -> str:
-        """Give a cell, which is empty past the end of the row."""
-        return self.cells[column] if column < len(self.cells) else ""
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return max(len(row.cells) for row in (self.header, *self.rows))
 
-
-def read_text(path: str | Path) -> str:
-    """Read a UTF-8 file of at most ``MAX_BYTES``, with every line ending as a line feed."""
-    path = Path(path)
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB. Shorten it.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    def column(self, index: int) -> list[str]:
+        """List a column's cells, one for each row."""
+        return [row.cell(index) for row in self.rows]
 
 
-def read_rows(path: str | Path) -> list[Row]:
-    """Read a table separated by commas, semicolons or tabs, or as Excel's ``sep=`` line says.
+def read_table(
+    path: str | Path,
+    is_data: RowTest,
+    is_title: TitleTest,
+    split_line: LineSplitter | None = None,
+    log: Log = log_to_console,
+) -> Table:
+    """Read a text table or a workbook.
 
-    Blank rows and empty columns on the left are dropped. Titles and headers stay in as rows.
+    Args:
+        is_data: Whether a row is surely one of the table's records. It picks the separator and the
+            sheet, and the header is sought above the first such row.
+        is_title: Whether a cell is a column title that the caller knows. Others are allowed.
+        split_line: Cuts a line of a list that has no separator, such as ``path label``.
+        log: Is told the encoding, unless that is UTF-8.
     """
-    lines = read_text(path).split("\n")
-    if declared := re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], flags=re.IGNORECASE):
-        separator, lines[0] = declared[1], ""
-    else:
-        separator = max(_SEPARATORS, key=lambda candidate: _fit(lines, candidate))
-    rows = list(_parse(lines, separator, path))
-    margin = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
-    return [Row(row.line, row.cells[margin:]) for row in rows] if margin else rows
+    if Path(path).suffix.lower() not in WORKBOOK_SUFFIXES:
+        rows, is_list = split_rows(read_text(path, log), path, is_data, split_line)
+        return replace(_find_header(rows, is_data, is_title), is_list=is_list)
+    sheets = {
+        name: _find_header(rows, is_data, is_title) for name, rows in read_sheets(path).items()
+    }
+    found = (
+        [name for name, table in sheets.items() if _first_record(table.rows, is_data)]
+        or [name for name, table in sheets.items() if any(map(is_title, table.header.cells))]
+        or [name for name, table in sheets.items() if table.rows][:1]
+    )
+    if len(found) > 1:
+        raise UserError(
+            f'{path} has such a table on both sheets "{found[0]}" and "{found[1]}". '
+            "Put all rows on one sheet, or hide the others."
+        )
+    return sheets[found[0]] if found else Table(Row(0, []), [])
 
 
-def _fit(lines: list[str], separator: str) -> tuple[int, int]:
-    """Rank a separator by the lines that it splits, then by the quotes that it explains."""
-    sample = islice((line[:10_000] for line in lines if line.strip()), _SAMPLE_LINES)
-    rows = [line.strip(" \t").replace("\0", "") for line in sample]
-    split = [
-        next(csv.reader([row], delimiter=separator, skipinitialspace=True), []) for row in rows
-    ]
-    quotes = sum(cell.count('"') for cells in split for cell in cells)
-    return sum(len(cells) > 1 for cells in split), -quotes
+def is_total(row: Row) -> bool:
+    """Whether a row calls itself the total of the others."""
+    return any(map(_TOTAL.fullmatch, row.cells))
 
 
-def _parse(lines: list[str], separator: str, path: str | Path) -> Iterator[Row]:
-    # An open quote swallows the rest of the file in silence, this added blank line included.
-    ended = (f"{line}\n" for line in [*lines, ""])
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
-    start = 1
-    try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            while cells and not cells[-1]:
-                cells.pop()
-            if start <= len(lines) < reader.line_num:
-                raise csv.Error("a quote is never closed")
-            if cells:
-                yield Row(start, cells)
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, line {start}: {error}. Check that line's quotes.") from error
+def title_words(title: str) -> set[str]:
+    """Split a title such as ``className`` or ``Expected count (n)`` into lower-case words."""
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold()))
+
+
+def _first_record(rows: list[Row], is_data: RowTest) -> Row | None:
+    return next((row for row in rows if row.filled > 1 and is_data(row)), None)
+
+
+def _find_header(rows: list[Row], is_data: RowTest, is_title: TitleTest) -> Table:
+    """Take for the header the row above the data with most known titles, then the fullest."""
+    record = _first_record(rows, is_data)
+    start = rows.index(record) if record else _HEADER_WITHIN_ROWS
+    above = [row for row in rows[:start] if not all(map(_UNIT_OR_RULE.fullmatch, row.cells))]
+    ranks = {}
+    for index, row in enumerate(above[:_HEADER_WITHIN_ROWS]):
+        titles = sum(is_title(cell) for cell in row.cells if cell)
+        # pandas leaves the title of its index empty, so ",count" is a header too.
+        if len(row.cells) > 1 and (titles or (record and not _is_like(row, record))):
+            comment = row.cells[0].startswith("#") and row.cells[0] != "#"
+            # With no record in sight, all but the first of equal rows are data.
+            place = index if record else -index
+            ranks[index] = (titles > 0, not comment, titles, row.filled, place)
+    best = max(ranks, key=ranks.__getitem__, default=-1)
+    header = above[best] if ranks else Row(0, [])
+    below = [row for row in above[best + 1 :] if header.cells or row.filled > 1 or is_data(row)]
+    # Files that were joined end to end repeat their header.
+    return Table(header, [row for row in below + rows[start:] if row.cells != header.cells])
+
+
+def _is_like(row: Row, record: Row) -> bool:
+    """Whether a row has a number where a record has one, so that it is a record with a typo."""
+    return any(is_number(a) and is_number(b) for a, b in zip(row.cells, record.cells, strict=False))

@@ -72,6 +72,10 @@ class ClassIndex:
         self._owners = self._find_owners()
         self._indexes: dict[Callable[[str], str], dict[str, list[str]]] = {}
 
+    def __contains__(self, text: str) -> bool:
+        """Whether ``text`` fits any class, be it in a tie."""
+        return bool(self._matches(text))
+
     def find(self, text: str) -> str | None:
         """Give the one class that ``text`` names, or ``None`` if it is blank or unknown.
 

@@ -40,7 +40,7 @@ def test_counts_become_factors_around_one(tmp_path, text):
 
 @pytest.mark.parametrize("below", ["", ",x\n", "(name),(times)\n", "Agreed in May\n---,---\n"])
 def test_weights_may_name_only_some_classes(tmp_path, below):
-    assert weights(tmp_path, f"class,weight\n{below}wolf,4\n7,0\n") == {"wolf": 4, "7": 0.01}
+    assert weights(tmp_path, f"class,weight\n{below}wolf,4\n7,0\n") == {"wolf": 4, "7": 0}
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,8 @@ def test_weights_may_name_only_some_classes(tmp_path, below):
         ),
         ("class,weight\nwolf,4\nWolf,2\n", "listed twice"),
         ("class,weight\nwolf,-4\n", "not a number of 0 or more"),
-        ("class,weight\nwolf,lots\npickup_truck,2\n", "line 2: the value is not a number"),
-        ("class,weight\nwolf,lots\n,x\npickup_truck,2\n", "line 2: the value is not a number"),
+        ("class,weight\nwolf,lots\npickup_truck,2\n", "line 2: 'lots' is not a number"),
+        ("class,weight\nwolf,lots\n,x\npickup_truck,2\n", "line 2: 'lots' is not a number"),
         ('class,weight\nwolf,"1,500"\n', "thousands or a decimal"),
         ("class,weight\nwolf,1,5\n", "which column"),
         ("wolf,0\npickup_truck,0\n7,0\n", "every value"),

@@ -5,73 +5,98 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmpretrain_ipe.datasets.sources.listing import SPLIT_WORDS, some
+from mmpretrain_ipe.datasets.sources.one_hot import (
+    exclude_each_other,
+    is_flag_column,
+    one_hot_labels,
+)
+from mmpretrain_ipe.datasets.sources.path_lists import join_label_words, split_after_path
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix
-from mmpretrain_ipe.fileio.tables import Row
+from mmpretrain_ipe.fileio.rows import Row
+from mmpretrain_ipe.fileio.tables import NOTE_WORDS, Table, read_table, title_words
+from mmpretrain_ipe.fileio.text import Log
 
 # Headers are compared in lower case, with letters only.
 _PATH_HEADER = re.compile("(image|img|photo|picture)?(file)?(path|name|id)?")
 _LABEL_HEADER = re.compile("(gt)?(labels?|class|category|target|species|diagnosis|dx)(name|id)?")
+_CORRECTION_HEADER = re.compile(
+    "(correct(ed|ions?)?|true|truth|groundtruth|gt|actual|fixed|new|final|shouldbe)(label|class)?"
+    "|(label|class)(corrected|true|fixed|new|final)"
+)
+_PREDICT_HEADER = re.compile("label|score|probability|needsreview|error")
+_MAX_COLUMNS = 20_000
+
+Columns = dict[int, list[str]]
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The rows below a table's header, and the place of each column that matters."""
+    """The rows below a table's header, and what they say.
+
+    Attributes:
+        path: The column of the paths.
+        split: The column of the splits, if there is one.
+        labels: The label of each row, as it is written.
+        label_title: Where the labels were found, for the log.
+    """
 
     rows: list[Row]
     path: int
-    label: int
     split: int | None
+    labels: list[str]
     label_title: str
 
 
-def find_columns(rows: list[Row], file: Path, label_column: str | None) -> LabelTable:
-    """Find the columns by their headers or, failing that, by what they hold."""
-    header, body = _find_header(rows, file)
-    width = max(len(row.cells) for row in (header, *body))
-    columns = {index: [row.cell(index) for row in body] for index in range(min(width, 1000))}
+def read_label_table(file: Path, label_column: str | None, log: Log) -> LabelTable:
+    """Read a table, and find its columns by their headers or, failing that, by what they hold."""
+    table = _read(file, log)
+    titles = {c: table.header.cell(c) or f"column {c + 1}" for c in range(table.width)}
+    columns = {c: table.column(c) for c in titles}
     # An empty label column stays, or another one would be taken for it.
-    columns = {
-        i: cells for i, cells in columns.items() if any(cells) or _is_label_title(header.cell(i))
-    }
-    titles = {index: header.cell(index) or f"column {index + 1}" for index in columns}
+    columns = {c: cells for c, cells in columns.items() if any(cells) or _is_label_title(titles[c])}
 
     path = _path_column(columns, titles, file)
     del columns[path]
     split = _split_column(columns, titles)
     if split is not None:
         del columns[split]
-    candidates = _label_columns(columns, titles, label_column)
     if not columns:
         raise UserError(f"{file} has no labels. Give each row a path, a comma and a label.")
-    if label_column and not candidates:
-        raise UserError(f'{file} has no column "{label_column}". Correct data_source.label_column.')
-    if len(candidates) != 1:
+
+    from_predict = {"label", "score", "needsreview"} <= set(map(_key, titles.values()))
+    if label_column is None and from_predict:
+        labels, title = _corrected_predictions(columns, titles, file)
+    elif label_column is None and (flags := _one_hot_columns(columns, table.header, file)):
+        lines = [row.line for row in table.rows]
+        labels = one_hot_labels({titles[c]: columns[c] for c in flags}, lines, file)
+        title = f"the one-hot columns {some([titles[c] for c in flags])}"
+    else:
+        column = _label_column(columns, titles, label_column, file)
+        labels, title = columns[column], titles[column]
+    return LabelTable(table.rows, path, split, labels, title)
+
+
+def _read(file: Path, log: Log) -> Table:
+    table = read_table(file, _names_image, _is_title, split_after_path, log)
+    # Under a header, the images may be named without their suffix.
+    labelled = any(row.filled > 1 and _names_image(row) for row in table.rows)
+    if not table.rows or not (labelled or any(map(_is_path_title, table.header.cells))):
         raise UserError(
-            f"cannot tell which of {some([titles[index] for index in candidates])} in "
-            f'{file} holds the labels. Head that column, and no other, "label".'
+            f"{file} lists no labelled images. Give each row a path, a comma and a label."
         )
-    return LabelTable(body, path, candidates[0], split, titles[candidates[0]])
+    if table.width > _MAX_COLUMNS:
+        raise UserError(f"{file} is over the limit of {_MAX_COLUMNS:,} columns. Delete some.")
+    titled = table.width == len(table.header.cells) and any(map(_is_title, table.header.cells))
+    if table.is_list and not titled:
+        return Table(Row(0, []), join_label_words(table.rows, file))
+    return table
 
 
-def _find_header(rows: list[Row], file: Path) -> tuple[Row, list[Row]]:
-    """Part the header, which may be missing or lie below a title, from the body."""
-    wide = [index for index, row in enumerate(rows) if len(row.cells) > 1]
-    first = next((index for index in wide if _names_image(rows[index])), None)
-    if first is not None:
-        above = [rows[index] for index in wide if index < first]
-        header = max(reversed(above), key=_known_titles, default=Row(0, []))
-        unlabelled = [row for row in rows[:first] if _names_image(row)]
-        return header, unlabelled + rows[first:]
-    for index in wide:  # The images may be named without their suffix.
-        if any(map(_is_path_title, rows[index].cells)) and rows[index + 1 :]:
-            return rows[index], rows[index + 1 :]
-    raise UserError(f"{file} lists no labelled images. Give each row a path, a comma and a label.")
-
-
-def _path_column(columns: dict[int, list[str]], titles: dict[int, str], file: Path) -> int:
+def _path_column(columns: Columns, titles: dict[int, str], file: Path) -> int:
     files = {index: sum(map(has_image_suffix, cells)) for index, cells in columns.items()}
-    found = [index for index in columns if files[index] >= max(files.values()) / 2]
+    enough = max(files.values()) / 2
+    found = [index for index in columns if files[index] >= enough]
     for title in ("path", "imagepath", "filepath"):
         if exact := [index for index in found if _key(titles[index]) == title]:
             return exact[0]
@@ -86,7 +111,7 @@ def _path_column(columns: dict[int, list[str]], titles: dict[int, str], file: Pa
     return found[0]
 
 
-def _split_column(columns: dict[int, list[str]], titles: dict[int, str]) -> int | None:
+def _split_column(columns: Columns, titles: dict[int, str]) -> int | None:
     for index in columns:
         if _key(titles[index]) == "split":
             return index
@@ -97,15 +122,68 @@ def _split_column(columns: dict[int, list[str]], titles: dict[int, str]) -> int 
     return None
 
 
-def _label_columns(
-    columns: dict[int, list[str]], titles: dict[int, str], wanted: str | None
-) -> list[int]:
-    """Narrow the columns down to those that may hold the labels."""
-    if wanted is not None:
-        return [index for index in columns if titles[index].casefold() == wanted.casefold()]
+def _corrected_predictions(
+    columns: Columns, titles: dict[int, str], file: Path
+) -> tuple[list[str], str]:
+    """Read the table that ``predict`` wrote, where a person may have added a column of labels."""
+    ranked = [c for c in columns if _key(titles[c]) == "label"]
+    label = min(ranked, key=lambda c: len(titles[c]))  # Not label_2, the runner-up.
+    predicted = {cell.casefold() for c in ranked for cell in columns[c] if cell}
+    added = [c for c in columns if not _PREDICT_HEADER.fullmatch(_key(titles[c]))]
+    corrections = [c for c in added if _CORRECTION_HEADER.fullmatch(_key(titles[c]))]
+    # "correct" may also head a column of yes and no.
+    corrections = [c for c in corrections if not is_flag_column(columns[c])]
+    if len(corrections) == 1:
+        pairs = zip(columns[corrections[0]], columns[label], strict=True)
+        return [new or old for new, old in pairs], f"{titles[corrections[0]]}, or else in label,"
+    for column in corrections or added:
+        cells = [cell.casefold() for cell in columns[column] if cell]
+        if corrections or sum(cell in predicted for cell in cells) > len(cells) / 2:
+            raise UserError(
+                f"cannot tell whether {titles[column]} in {file} corrects the predicted labels. "
+                'If so, head that column, and no other, "corrected". If not, delete it.'
+            )
+    return columns[label], titles[label]
+
+
+def _one_hot_columns(columns: Columns, header: Row, file: Path) -> list[int]:
+    """List the columns that each stand for a class, if the labels are given in that way."""
+    flags = [
+        c for c in columns if header.cell(c) and any(columns[c]) and is_flag_column(columns[c])
+    ]
+    others = [c for c in columns if c not in flags]
+    if len(flags) < 2 or any(_is_label_title(header.cell(c)) for c in others):
+        return []
+    # "label" is a class like "bottle" and "cap", or else a binary label beside flags.
+    for pivot in (c for c in flags if _is_label_title(header.cell(c))):
+        if not exclude_each_other([columns[c] for c in flags], columns[pivot]):
+            return []
+    if rivals := [c for c in others if _could_be_labels(columns[c], header.cell(c))]:
+        raise UserError(
+            f"cannot tell whether {header.cell(rivals[0]) or 'an untitled column'} or the one-hot "
+            f"columns {some([header.cell(c) for c in flags])} in {file} hold the labels. "
+            'Head that column "label", or delete it.'
+        )
+    return flags
+
+
+def _label_column(columns: Columns, titles: dict[int, str], wanted: str | None, file: Path) -> int:
+    if wanted is None:
+        found = _label_candidates(columns, titles)
+    elif not (found := [c for c in columns if titles[c].casefold() == wanted.casefold()]):
+        raise UserError(f'{file} has no column "{wanted}". Correct data_source.label_column.')
+    if len(found) > 1:
+        raise UserError(
+            f"cannot tell which of {some([titles[index] for index in found])} in "
+            f'{file} holds the labels. Head that column, and no other, "label".'
+        )
+    return found[0]
+
+
+def _label_candidates(columns: Columns, titles: dict[int, str]) -> list[int]:
     found = [index for index in columns if _is_label_title(titles[index])]
-    if not found and len(columns) > 1:  # Neither row numbers nor a constant are labels.
-        found = [index for index, cells in columns.items() if 1 < len(set(cells)) < len(cells)]
+    if not found and len(columns) > 1:
+        found = [index for index in columns if _could_be_labels(columns[index], titles[index])]
     if not found:
         return list(columns)
     if exact := [index for index in found if _key(titles[index]) == "label"]:
@@ -117,12 +195,17 @@ def _label_columns(
     return found
 
 
+def _could_be_labels(cells: list[str], title: str) -> bool:
+    """Neither row numbers, nor a constant, nor notes are labels."""
+    return 1 < len(set(cells)) < len(cells) and title_words(title).isdisjoint(NOTE_WORDS)
+
+
 def _names_image(row: Row) -> bool:
     return any(map(has_image_suffix, row.cells))
 
 
-def _known_titles(row: Row) -> int:
-    return sum(_is_path_title(cell) or _is_label_title(cell) for cell in row.cells)
+def _is_title(title: str) -> bool:
+    return _is_path_title(title) or _is_label_title(title)
 
 
 def _is_path_title(title: str) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
 from mmpretrain_ipe.datasets.sources.listing import some
+from mmpretrain_ipe.datasets.sources.paths import PathSpeller
 from mmpretrain_ipe.datasets.sources.splits import SOURCES, Split, Splits
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.tables import read_text
+from mmpretrain_ipe.fileio.text import read_text
 
 _SAMPLED_FILES = 200
 _MAX_CLASSES = 10**6
@@ -83,6 +84,11 @@ class SplitListSource:
         samples = sorted(_parse(file))
         prefix = f"{self.root}{os.sep}"
         paths = [path if path.startswith("/") else prefix + path for _, path in samples]
+        # Only a path with accents can be in another Unicode form, and a list has a million others.
+        speller = PathSpeller()
+        for i, (_, listed) in enumerate(samples):
+            if not listed.isascii():
+                paths[i] = str(speller.on_disk(Path(paths[i])))
         for path in paths[:: max(1, len(paths) // _SAMPLED_FILES)]:
             if not Path(path).is_file():
                 raise UserError(f"{path}, listed in {file}, is missing. Unpack the images there.")

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from itertools import dropwhile
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.tables import Row, read_rows
+from mmpretrain_ipe.fileio.rows import Row
+from mmpretrain_ipe.fileio.tables import read_table
 
 CORPUS = Path(__file__).with_name("corpus")
 MAX_CHARACTERS = 1000
@@ -91,7 +91,7 @@ def read_examples(path: str | Path) -> list[Example]:
 
     Under a header row, the columns may come in any order and among others.
     """
-    rows, columns, width = _layout(read_rows(path))
+    rows, columns, width = _layout(path)
     examples = []
     for row in rows:
         place = f"{path}, line {row.line}"
@@ -105,15 +105,22 @@ def read_examples(path: str | Path) -> list[Example]:
     return examples
 
 
-def _layout(rows: list[Row]) -> tuple[list[Row], dict[str, int], int]:
+def _layout(path: str | Path) -> tuple[list[Row], dict[str, int], int]:
     """Give the rows below any title and header, the column of each field, and the width."""
-    rows = list(dropwhile(lambda row: len(row.cells) < 2, rows))
-    first = [cell.casefold() for cell in rows[0].cells] if rows else []
-    columns = {_HEADINGS[cell]: column for column, cell in enumerate(first) if cell in _HEADINGS}
+    table = read_table(
+        path,
+        is_data=lambda row: any(map(_LABEL.fullmatch, row.cells)),
+        is_title=lambda cell: cell.casefold() in _HEADINGS,
+    )
+    titles = [cell.casefold() for cell in table.header.cells]
+    columns = {_HEADINGS[cell]: column for column, cell in enumerate(titles) if cell in _HEADINGS}
     if {"label", "text"} <= columns.keys():
-        return rows[1:], columns, len(first)
+        return table.rows, columns, len(titles)
+    # A first row with a mistyped label looks like a header. It must be refused, not skipped.
+    rows = [table.header, *table.rows] if titles else table.rows
+    first = rows[0].cells if rows else []
     order = ["label", "text"]
-    if first and _LABEL.fullmatch(first[1]):
+    if len(first) > 1 and _LABEL.fullmatch(first[1]):
         if len(first) > 2:
             order.insert(0, "kind")
         elif not _LABEL.fullmatch(first[0]):

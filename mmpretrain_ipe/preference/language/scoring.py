@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmpretrain_ipe.errors import PreferenceError, UserError
-from mmpretrain_ipe.fileio.tables import read_text
+from mmpretrain_ipe.fileio.text import read_text
 from mmpretrain_ipe.preference.language.examples import SIDES
 from mmpretrain_ipe.preference.preference import Preference
 
