@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from mmpretrain_ipe.errors import PreferenceError
+from mmpretrain_ipe.errors import PreferenceError, UserError
 from mmpretrain_ipe.preference.rules import Rule
+
+if TYPE_CHECKING:
+    from mmpretrain_ipe.utils.class_names import ClassIndex
 
 Vector = tuple[float, float, float]
 UNIFORM: Vector = (1 / 3, 1 / 3, 1 / 3)
 GROUPS = ("frequent", "mid-sized", "rare")
 _SAME_RATIO = 1.25
+_MOST_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Preference:
             about one class, and may be given either way.
         text: The sentence that this was read from, if any.
         rules: Targets, costs, shares and the like.
+        weights_are_mix: Whether ``class_weights`` say how common every class will be, and not how
+            much it matters. The labels are the same, but the probabilities follow a mix.
     """
 
     vector: Vector = UNIFORM
@@ -32,6 +39,7 @@ class Preference:
     recall_targets: Mapping[str, float] = field(default_factory=dict)
     text: str | None = None
     rules: Sequence[Rule] = ()
+    weights_are_mix: bool = False
 
     def __post_init__(self) -> None:
         values = [float(value) for value in self.vector]
@@ -61,25 +69,63 @@ class Preference:
         """Whether the vector favours some of the three groups over the others."""
         return max(self.vector) > min(self.vector) * _SAME_RATIO
 
+    def resolved(self, index: "ClassIndex") -> "Preference":
+        """Put a model's own class names in place of other spellings, other names and groups."""
+
+        def members(names: Sequence[str]) -> tuple[str, ...]:
+            return tuple(member for name in names for member in _members(str(name), index))
+
+        # A class's own weight overrides that of its group.
+        named = sorted(self.class_weights.items(), key=lambda item: -len(members(item[:1])))
+        weights = {name: weight for given, weight in named for name in members([given])}
+        if self.weights_are_mix and (missing := set(index.classes) - weights.keys()):
+            raise PreferenceError(f"the class mix lacks {min(missing)}. Give every class a share.")
+        rules = [replace(r, classes=members(r.classes), said=members(r.said)) for r in self.rules]
+        return replace(self, class_weights=weights, recall_targets={}, rules=rules)
+
     def describe(self) -> str:
         """Say in plain words what this preference does."""
-        top = max(self.vector)
-        if not self.tilts:
-            groups = "treat frequent and rare classes alike"
+        parts = [self.describe_weights(), *(rule.describe() for rule in self.rules[:_MOST_NAMED])]
+        if len(self.rules) > _MOST_NAMED:
+            parts.append(f"{len(self.rules) - _MOST_NAMED:,} more rules")
+        return "; ".join(filter(None, parts))
+
+    def describe_weights(self) -> str:
+        """The same without the rules. It is empty if there is nothing but rules."""
+        parts = []
+        if self.tilts or not (self.rules or self.weights_are_mix):
+            head, medium, tail = self.vector
+            top = max(self.vector) / _SAME_RATIO
+            favoured = [group for group, v in zip(GROUPS, self.vector, strict=True) if v > top]
+            wish = f"favour the {' and '.join(favoured)} classes"
+            wish = wish if self.tilts else "treat frequent and rare classes alike"
+            parts.append(f"{wish} (head {head:.2f}, medium {medium:.2f}, tail {tail:.2f})")
+        weights = self.class_weights
+        if self.weights_are_mix:
+            commonest, total = sorted(weights, key=lambda n: -weights[n]), sum(weights.values())
+            lists = {"expect": [f"{n} ({weights[n] / total:.1%})" for n in commonest if weights[n]]}
         else:
-            favoured = [
-                g for g, v in zip(GROUPS, self.vector, strict=True) if v * _SAME_RATIO > top
-            ]
-            groups = f"favour the {' and '.join(favoured)} classes"
-        head, medium, tail = self.vector
-        parts = [f"{groups} (head {head:.2f}, medium {medium:.2f}, tail {tail:.2f})"]
-        factors = {n: w for n, w in self.class_weights.items() if n not in self.recall_targets}
-        for verb, named in (
-            ("favour", [f"{name} (x{w:.3g})" for name, w in factors.items() if w > 1]),
-            ("discourage", [f"{name} (x{w:.3g})" for name, w in factors.items() if w < 1]),
-            ("reach", [f"{r:.0%} recall on {name}" for name, r in self.recall_targets.items()]),
-        ):
+            factors = {n: w for n, w in weights.items() if n not in self.recall_targets}
+            lists = {
+                "favour": [f"{name} (x{w:.3g})" for name, w in factors.items() if w > 1],
+                "discourage": [f"{name} (x{w:.3g})" for name, w in factors.items() if 0 < w < 1],
+            }
+        lists["never predict"] = [name for name, weight in weights.items() if not weight]
+        for verb, named in lists.items():
             if named:
-                more = f" and {len(named) - 12} more" if len(named) > 12 else ""
-                parts.append(f"{verb} {', '.join(named[:12])}{more}")
+                more = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+                parts.append(f"{verb} {', '.join(named[:_MOST_NAMED])}{more}")
         return "; ".join(parts)
+
+
+def _members(name: str, index: "ClassIndex") -> tuple[str, ...]:
+    try:
+        found = (name,) if name in index.other_names else index.members(name)
+    except UserError as error:
+        raise PreferenceError(str(error)) from error
+    if not found:
+        raise PreferenceError(
+            f"the model has no class {name}. Closest: {', '.join(index.closest(name))}. Other "
+            "names and groups can be given with --names."
+        )
+    return found

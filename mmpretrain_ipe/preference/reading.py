@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from mmpretrain_ipe.errors import PreferenceError
 from mmpretrain_ipe.preference.preference import Preference
+from mmpretrain_ipe.preference.rules import Rule
 
-Request = str | Path | Sequence[float] | Preference
+Request = str | Path | Sequence[Any] | Mapping[str, Any] | Rule | Preference
+Classes = Sequence[str] | Mapping[str, Sequence[str]]
 AUTO = "auto"
+RULES_SUFFIXES = (".yaml", ".yml", ".json")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _NAMED_NUMBERS = re.compile(
     r"[\s,;]+".join(rf"{group}[\s=:]+(-?[\d.]+%?)" for group in ("head", "medium", "tail")), re.I
 )
@@ -21,13 +26,13 @@ def is_auto(request: Request | None) -> bool:
 
 
 def read_preference(
-    text: Request, classes: Sequence[str] = (), reader: str | Path | None = None
+    text: Request, classes: Classes = (), reader: str | Path | None = None
 ) -> Preference:
-    """Read a sentence, ``head,medium,tail`` numbers, or a CSV of counts or weights by class.
+    """Read a sentence, ``head,medium,tail`` numbers, rules, or a file of rules, weights or costs.
 
     Args:
         text: The preference as a user gives it.
-        classes: The class names that it may refer to.
+        classes: The class names that it may refer to, or a mapping from each to its other names.
         reader: A retrained sentence reader, in place of the shipped one.
 
     Raises:
@@ -35,18 +40,19 @@ def read_preference(
     """
     if isinstance(text, Preference):
         return text
-    if isinstance(text, Path) or (isinstance(text, str) and _names_a_table(text)):
-        from mmpretrain_ipe.preference.weights_file import read_class_weights
+    if isinstance(text, Path) or (isinstance(text, str) and names_a_file(text)):
+        return _read_file(Path(str(text).strip()).expanduser(), classes)
+    if isinstance(text, Mapping | Rule) or (
+        isinstance(text, list | tuple) and all(isinstance(item, Mapping | Rule) for item in text)
+    ):
+        from mmpretrain_ipe.preference.rules_file import from_plain
 
-        path = Path(str(text).strip()).expanduser()
-        return Preference(class_weights=read_class_weights(path, classes))
-    if isinstance(text, Mapping):
-        raise PreferenceError("give weights by class as Preference(class_weights={name: weight}).")
+        return _resolved(from_plain(text), classes)
     if not isinstance(text, str):
         numbers = _numbers(text) if isinstance(text, Iterable) else None
         if numbers is None:
             raise PreferenceError(
-                f"{text!r} is not a preference. Give a sentence or three numbers."
+                f"{text!r} is not a preference. Give a sentence, three numbers or rules."
             )
         return Preference(numbers)  # type: ignore[arg-type]
     if not text.strip():
@@ -72,6 +78,22 @@ def _numbers(values: Iterable[str | float]) -> tuple[float, ...] | None:
         return None
 
 
-def _names_a_table(text: str) -> bool:
-    # A workbook is refused as a table, with the advice to save it as CSV, and not as a sentence.
-    return text.strip().lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"))
+def names_a_file(text: str) -> bool:
+    """Whether a preference is the path of a file, and not a sentence."""
+    return text.strip().lower().endswith((*_TABLES, *RULES_SUFFIXES))
+
+
+def _read_file(path: Path, classes: Classes) -> Preference:
+    if path.suffix.lower() in RULES_SUFFIXES:
+        from mmpretrain_ipe.preference.rules_file import read_rules
+
+        return _resolved(read_rules(path), classes)
+    from mmpretrain_ipe.preference.weights_file import read_class_weights
+
+    return Preference(class_weights=read_class_weights(path, classes))
+
+
+def _resolved(preference: Preference, classes: Classes) -> Preference:
+    from mmpretrain_ipe.utils.class_names import ClassIndex
+
+    return preference.resolved(ClassIndex(classes)) if len(classes) else preference
