@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
             "cue losses above 0, such as cue/resnet32_cifar100lt."
         )
     with DefaultScope.overwrite_default_scope(config.get("default_scope")):
-        dataset = RunData(config.get("data_source")).dataset(wanted)
+        dataset = RunData(config.get("data_source")).training_set(wanted)
     examples = [_describe(dataset, index) for index in sorted({0, len(dataset) - 1})]
     print(f"The cues of {len(dataset):,} training images are ready. For example:")
     print(*examples, sep="\n")

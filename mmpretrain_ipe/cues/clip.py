@@ -17,6 +17,7 @@ from tqdm import tqdm
 from mmpretrain_ipe.cues.cache import cache_root, cached_array, cached_part, digest
 from mmpretrain_ipe.cues.clip_model import ClipSource, embed_classes
 from mmpretrain_ipe.cues.ranking import best_matches
+from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
 from mmpretrain_ipe.fileio.images import fingerprints, load_image
 from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
@@ -31,6 +32,7 @@ class ClipPass:
         images: Paths, or RGB pixels of shape ``(N, H, W, 3)``.
         source: The model.
         cache_dir: Where results are kept. Defaults to the user's cache.
+        decoding: The data set's scale and background.
     """
 
     def __init__(
@@ -38,12 +40,14 @@ class ClipPass:
         images: Sequence[str] | np.ndarray,
         source: ClipSource,
         cache_dir: str | Path | None = None,
+        decoding: Decoding = DEFAULT,
     ) -> None:
+        self.decoding = decoding
         self.images = images
         self.source = source
         self.root = cache_root(cache_dir)
         content = hashlib.sha256(fingerprints(images).astype("<u8").tobytes()).hexdigest()
-        self.key = digest(source.identity(), content)
+        self.key = digest(source.identity(), content, *decoding.settings().items())
 
     @cached_property
     def embeddings(self) -> np.ndarray:
@@ -86,7 +90,7 @@ class ClipPass:
         size = int(np.max(model.visual.image_size))
 
         def prepare(image: str | np.ndarray) -> Tensor:
-            return preprocess(load_image(image, min_size=size))
+            return preprocess(load_image(image, size, self.decoding))
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             pixels = torch.stack(list(pool.map(prepare, images))).to(device)

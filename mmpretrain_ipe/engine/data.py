@@ -10,9 +10,12 @@ from mmpretrain.registry import DATASETS
 
 from mmpretrain_ipe.datasets.batch import collate
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
+from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
 from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
+from mmpretrain_ipe.datasets.survey import sample_split, survey
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.decoding import DEFAULT
 from mmpretrain_ipe.preference.groups import shot_groups
 from mmpretrain_ipe.utils.processes import first_then_rest
 
@@ -25,11 +28,14 @@ class RunData:
     Attributes:
         trained_on: A checkpoint's classes and fingerprints. While these are set, the test split is
             read on its own, without the training images.
+        decoding: How every dataset reads its pixels. :meth:`training_set` finds it, and a test
+            takes it from the checkpoint.
     """
 
     def __init__(self, source: Mapping[str, Any] | None) -> None:
         self._config = source
         self.trained_on: tuple[Sequence[str], np.ndarray] | None = None
+        self.decoding = DEFAULT
 
     @cached_property
     def _source(self) -> Any:
@@ -51,8 +57,25 @@ class RunData:
         """Fingerprints of the images that are trained or calibrated on."""
         return self._splits.seen if "_splits" in vars(self) else np.zeros(0, np.uint64)
 
+    def training_set(self, config: Mapping[str, Any]) -> Any:
+        """Find the decoding that suits the data, and build the training ``dataset`` with it."""
+        with config_errors("dataset"):
+            given = self.decoding = decoding_in(config)
+        if config.get("type") == LongTailDataset.__name__:
+            splits = self._splits
+            self.decoding, notes = survey(
+                splits.train, (splits.val, splits.test), splits.traits, given
+            )
+            dataset = None
+        else:
+            dataset = self.dataset(config)
+            self.decoding, notes = survey(sample_split(dataset), (), {}, given)
+        _log(notes)
+        return self.dataset(config) if dataset is None or self.decoding != given else dataset
+
     def dataset(self, config: Mapping[str, Any]) -> Any:
         """Build the ``dataset`` of one of the config's loaders."""
+        config = with_decoding(config, self.decoding)
         if config.get("type") != LongTailDataset.__name__:
             with config_errors("dataset"):
                 return DATASETS.build(config)

@@ -3,33 +3,41 @@
 import hashlib
 import math
 import os
+import re
 import warnings
 from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
-from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, BinaryIO, TypeVar
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from mmpretrain_ipe.errors import UserError, first_line
+from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
 from mmpretrain_ipe.utils.cores import usable_cores
 
 MAX_PIXELS = 160 * 10**6
 MAX_FILE_BYTES = 10**9
-# HEIC cannot be decoded. It is listed so that such photos are reported instead of overlooked.
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"}
-    | {".ppm", ".pgm", ".avif", ".heic", ".heif"}
+    | {".ppm", ".pgm", ".pnm", ".avif", ".heic", ".heif", ".hif"}
 )
 _TINY_BYTES = 8000
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF")
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
     | {"lost+found", "thumbs.db", "desktop.ini"}
+)
+# Hidden folders in which programs and people keep thumbnails and discarded copies.
+_HIDDEN_LITTER = re.compile(
+    r"^\.[\W_]|thumb|cache|trash|checkpoint|backup|preview|original|snapshot|version|hidden|apple"
+    r"|^\.(git|svn|hg|dvc|te?mp|old|bak|sync|deleted|removed|rejected|ignored?|unused)\b",
+    re.IGNORECASE,
 )
 _TURNS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,6 +52,7 @@ _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 # Pillow warns from 89 megapixels, which phones exceed. MAX_PIXELS guards in its place.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF data", module="PIL")
 
 Result = TypeVar("Result")
 
@@ -61,66 +70,103 @@ class UnreadableImage(UserError):
 
 
 def load_image(
-    source: str | Path | np.ndarray | Image.Image, min_size: int | None = None
+    source: str | Path | np.ndarray | Image.Image,
+    min_size: int | None = None,
+    decoding: Decoding = DEFAULT,
 ) -> Image.Image:
-    """Read an image as upright 8-bit RGB, with transparent parts on white.
+    """Read an image as upright 8-bit RGB.
 
     Args:
         source: A path, a Pillow image, or an array of shape ``(H, W)`` or ``(H, W, C)`` whose
             channels are gray, gray and alpha, RGB or RGBA.
         min_size: Lets a JPEG be decoded at 1/2, 1/4 or 1/8 of its size, as long as its short side
             keeps this many pixels.
+        decoding: The data set's scale and background.
 
     Raises:
         UnreadableImage: If it is missing, damaged, of an unknown format or too large.
     """
     if isinstance(source, str | Path):
         with open_image(source) as image:
-            return decode(image, min_size)
-    with _reporting("the image"):
-        image = _from_array(source) if isinstance(source, np.ndarray) else source
-        _check_size(image)
-        return decode(image)
+            return decode(image, min_size, decoding)
+    with reporting("the image"):
+        return decoding.to_rgb(in_memory(source))
 
 
 @contextmanager
-def open_image(path: str | Path) -> Iterator[Image.Image]:
-    """Read a file's header only. A failure within the block becomes an ``UnreadableImage``."""
-    with _reporting(str(path)), Path(path).open("rb") as file:
+def open_image(path: str | Path, content: BinaryIO | None = None) -> Iterator[Image.Image]:
+    """Read a file's header only. A failure within the block becomes an ``UnreadableImage``.
+
+    Args:
+        content: The file's bytes, if they have been read already.
+    """
+    with reporting(str(path)), nullcontext(content) if content else Path(path).open("rb") as file:
         image = Image.open(file, formats=_formats())
-        _check_size(image)
+        _check_size(*image.size)
         yield image
 
 
-def decode(image: Image.Image, min_size: int | None = None) -> Image.Image:
+def decode(
+    image: Image.Image, min_size: int | None = None, decoding: Decoding = DEFAULT
+) -> Image.Image:
     """Finish reading an image from :func:`open_image`, as :func:`load_image` describes."""
+    return decoding.to_rgb(stored_pixels(image, min_size, decoding.value_range is not None))
+
+
+def stored_pixels(
+    image: Image.Image, min_size: int | None = None, exact: bool = True
+) -> Image.Image | np.ndarray:
+    """Decode to an upright image of 8 bits, or to an array of the values if there are more.
+
+    Args:
+        exact: Also get the values that Pillow would alter. It cuts 16-bit colour to 8 bits, and
+            stretches each PGM or PPM file by the maximum in its header.
+    """
+    if exact and _pillow_would_alter(image):
+        pixels = _read_with_opencv(image)
+        return pixels if image.format == "TIFF" else _turn_array(pixels, _turn(image))
     if min_size is not None:
         image.draft(None, (min_size, min_size))
     image.load()
-    return _to_rgb(_upright(image))
+    if (turn := _turn(image)) is not None:
+        image = image.transpose(turn)
+        # Otherwise it would be turned again if it came back here.
+        image.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    # Pillow's own conversion would clip these modes at 255.
+    return np.asarray(image) if image.mode.startswith(("I", "F")) else image
 
 
-def verify(path: str, trusted: Container[int] = ()) -> int:
-    """Give a file's fingerprint, after decoding it as cheaply as will still reveal damage.
+def in_memory(source: np.ndarray | Image.Image) -> Image.Image | np.ndarray:
+    """Check an array or a Pillow image, and give what :func:`stored_pixels` gives for a file."""
+    if isinstance(source, Image.Image):
+        _check_size(*source.size)
+        return stored_pixels(source)
+    pixels = source[..., 0] if source.ndim == 3 and source.shape[2] == 1 else source
+    if pixels.ndim != 2 and (pixels.ndim != 3 or pixels.shape[2] > 4):
+        raise ValueError(f"its shape is {pixels.shape}, not height x width x channels")
+    _check_size(*pixels.shape[:2])
+    return Image.fromarray(pixels) if pixels.dtype == np.uint8 else pixels
 
-    A file whose fingerprint is in ``trusted`` is not decoded.
-    """
-    with _reporting(path), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+
+def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
+    """Turn OpenCV's channel order into Pillow's, or back. Gray and alpha stay in place."""
+    if pixels.ndim == 3 and pixels.shape[2] in (3, 4):
+        return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return pixels
+
+
+def read_file(path: str) -> bytes:
+    """Read an image file's bytes, unless there are too many."""
+    with reporting(path), open(path, "rb", buffering=0) as file:  # noqa: PTH123
         if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
             raise ValueError(f"more than the limit of {MAX_FILE_BYTES // 10**6:,} MB")
-        content = file.read()
-        fingerprint = _digest(content)
-        if fingerprint not in trusted:
-            image = Image.open(BytesIO(content), formats=_formats())
-            _check_size(image)
-            decode(image, min_size=1)
-    return fingerprint
+        return file.read()
 
 
 def fingerprints(images: Sequence[str] | np.ndarray) -> np.ndarray:
     """Hash the bytes of each file, or of each row of an array, to ``uint64`` of shape ``(N,)``."""
     if isinstance(images, np.ndarray):
-        return np.array([_digest(image.tobytes()) for image in images], dtype=np.uint64)
+        return np.array([content_digest(image.tobytes()) for image in images], dtype=np.uint64)
     return np.array(map_files(_file_digest, images), dtype=np.uint64)
 
 
@@ -166,17 +212,27 @@ def image_paths(folder: str | Path, visited: set[str] | None = None) -> Iterator
 
 
 def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """List a folder by name, without hidden files and what operating systems leave behind."""
+    """List a folder by name, without hidden files and what operating systems leave behind.
+
+    Names such as ``.22`` and ``.NET`` only look hidden, and are listed.
+    """
     try:
         with os.scandir(folder) as entries:
-            visible = [
-                entry
-                for entry in entries
-                if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
-            ]
+            listed = [entry for entry in entries if entry.name.lower() not in _SYSTEM_NAMES]
     except OSError as error:
         raise UserError(f"cannot list {folder}: {error.strerror}. Check the path.") from error
-    return sorted(visible, key=lambda entry: entry.name)
+    hidden = {entry for entry in listed if entry.name[0] == "." and not entry.name[1].isdigit()}
+    # Beside images, a hidden folder holds their thumbnails. Beside folders, it may be a class.
+    if hidden and not any(has_image_suffix(e.name) for e in listed if e not in hidden):
+        hidden = {entry for entry in hidden if not _is_class_folder(entry)}
+    return sorted((entry for entry in listed if entry not in hidden), key=lambda entry: entry.name)
+
+
+def _is_class_folder(entry: os.DirEntry[str]) -> bool:
+    if _HIDDEN_LITTER.search(entry.name) or not is_folder(entry) or not os.access(entry, os.R_OK):
+        return False
+    with os.scandir(entry) as files:
+        return any(has_image_suffix(f.name) and not f.name.startswith("._") for f in files)
 
 
 def is_folder(entry: os.DirEntry[str]) -> bool:
@@ -196,77 +252,72 @@ def has_image_suffix(name: str) -> bool:
 def _formats() -> tuple[str, ...]:
     """Name the decoders to try. Left open, Pillow would also hand PostScript to Ghostscript."""
     Image.init()
+    register_heif_opener()
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
 @contextmanager
-def _reporting(name: str) -> Iterator[None]:
+def reporting(name: str) -> Iterator[None]:
+    """Turn any failure within the block into an ``UnreadableImage`` of this name."""
     try:
         yield
     except Image.DecompressionBombError as error:
         raise UnreadableImage(name, _TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        heic = name.lower().endswith((".heic", ".heif"))
-        reason = (
-            "HEIC must be converted to JPEG first" if heic else "not an image in a known format"
-        )
-        raise UnreadableImage(name, reason) from error
+        raise UnreadableImage(name, "not an image in a known format") from error
     except Exception as error:  # Pillow's decoders raise almost any type on damaged data.
         reason = getattr(error, "strerror", None) or first_line(error)
         raise UnreadableImage(name, reason) from error
 
 
-def _check_size(image: Image.Image) -> None:
-    if image.width * image.height > MAX_PIXELS:
+def _check_size(*sides: int) -> None:
+    if math.prod(sides) > MAX_PIXELS:
         raise Image.DecompressionBombError
-    if 0 in image.size:
+    if 0 in sides:
         raise ValueError("it has no pixels")
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    """Apply the EXIF orientation. ``ImageOps.exif_transpose`` fails on other, malformed tags."""
-    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Read the EXIF orientation. ``ImageOps.exif_transpose`` fails on other, malformed tags."""
+    try:
+        # PNG's own method would first decode the pixels.
+        return _TURNS.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation))
+    except Exception:  # A damaged block raises almost any type, and leaves the pixels sound.
+        return None
+
+
+def _turn_array(pixels: np.ndarray, turn: Image.Transpose | None) -> np.ndarray:
     if turn is None:
-        return image
-    turned = image.transpose(turn)
-    # Otherwise it would be turned again if it came back here.
-    turned.info = {key: value for key, value in image.info.items() if key == "transparency"}
-    return turned
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
-        image = Image.fromarray(_to_bytes(np.asarray(image)))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _from_array(pixels: np.ndarray) -> Image.Image:
-    if pixels.ndim == 3 and pixels.shape[2] == 1:
-        pixels = pixels[..., 0]
-    if pixels.ndim != 2 and (pixels.ndim != 3 or pixels.shape[2] > 4):
-        raise ValueError(f"its shape is {pixels.shape}, not height x width x channels")
-    return Image.fromarray(_to_bytes(pixels))
-
-
-def _to_bytes(pixels: np.ndarray) -> np.ndarray:
-    """Scale to ``uint8``. Types without a natural range take the first usual one that fits."""
-    if pixels.dtype == np.uint8:
         return pixels
-    if pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2:
-        return (pixels >> 8).astype(np.uint8)
-    ranges = (255, 65535) if pixels.dtype.kind in "iu" else (1, 255, 65535)
-    if not 0 <= pixels.min() <= pixels.max() <= ranges[-1]:
-        raise ValueError("its pixel values are not between 0 and 65535")
-    white = next(top for top in ranges if pixels.max() <= top)
-    return np.rint(pixels.astype(np.float32) * (255 / white)).astype(np.uint8)
+    bands = [Image.fromarray(band).transpose(turn) for band in cv2.split(pixels)]
+    return cv2.merge([np.asarray(band) for band in bands])
 
 
-def _digest(content: bytes) -> int:
+def _pillow_would_alter(image: Any) -> bool:
+    if image.format not in ("PNG", "TIFF", "PPM") or not image.tile:
+        return False
+    codec, _, _, layout = image.tile[0]
+    if image.format == "PPM":
+        return codec != "raw" and image.mode != "1" and layout[-1] > 255
+    if image.format == "PNG":
+        return image.mode in ("RGB", "RGBA") and ";16" in str(layout)
+    return image.mode in ("RGB", "RGBA") and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]
+
+
+def _read_with_opencv(image: Any) -> np.ndarray:
+    """OpenCV turns a TIFF upright, and no other format."""
+    image.fp.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("it is truncated or damaged")
+    return swap_red_and_blue(pixels)
+
+
+def content_digest(content: bytes) -> int:
+    """The fingerprint of a file with these bytes."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
 
 
 def _file_digest(path: str) -> int:
-    with _reporting(path):
-        return _digest(Path(path).read_bytes())
+    with reporting(path):
+        return content_digest(Path(path).read_bytes())

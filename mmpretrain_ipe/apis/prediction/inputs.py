@@ -11,7 +11,13 @@ import numpy as np
 from PIL import Image
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.images import UnreadableImage, image_paths, load_image
+from mmpretrain_ipe.fileio.images import (
+    UnreadableImage,
+    image_paths,
+    in_memory,
+    reporting,
+    swap_red_and_blue,
+)
 
 Images = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
 #: A file's path, a BGR array, or the reason why an image in memory could not be read.
@@ -127,7 +133,14 @@ def _folder(path: str) -> Iterator[str]:
 
 
 def _to_bgr(image: Image.Image) -> np.ndarray | UnreadableImage:
+    """Keep the depth and the transparency, which the model's own decoding deals with."""
     try:
-        return np.asarray(load_image(image))[..., ::-1]
+        with reporting("the image"):
+            stored = in_memory(image)
+            if isinstance(stored, Image.Image):
+                stored = np.asarray(
+                    stored.convert("RGBA" if stored.has_transparency_data else "RGB")
+                )
+            return swap_red_and_blue(stored)
     except UnreadableImage as error:
         return error

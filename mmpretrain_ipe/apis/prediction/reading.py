@@ -10,10 +10,20 @@ import numpy as np
 import torch
 from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import Compose
+from PIL import Image
 
 from mmpretrain_ipe.apis.prediction.inputs import Source, settle
-from mmpretrain_ipe.datasets.transforms.loading import from_bgr
-from mmpretrain_ipe.fileio.images import UnreadableImage, open_image
+from mmpretrain_ipe.datasets.transforms.loading import decoding_of, from_bgr
+from mmpretrain_ipe.fileio.images import (
+    UnreadableImage,
+    decode,
+    in_memory,
+    open_image,
+    reporting,
+    stored_pixels,
+    swap_red_and_blue,
+)
+from mmpretrain_ipe.fileio.traits import traits_of, why_lost
 
 # With fewer bytes an image, the time goes to Python, and threads only fight over its lock.
 _THREADS_FROM = 16_000
@@ -31,6 +41,7 @@ class PixelReader:
         self._pipeline, self._shape = pipeline, (*input_size, 3)
         self._for_arrays = Compose([s for s in steps if not isinstance(s, LoadImageFromFile)])
         self._stock_loader = len(self._for_arrays.transforms) < len(steps)
+        self._decoding = decoding_of(pipeline)
 
     def __call__(self, sources: Sequence[Source]) -> list[Pixels]:
         """Read a batch. An image that cannot be read gives its error in place of an array."""
@@ -52,15 +63,41 @@ class PixelReader:
 
     def _file(self, path: str) -> np.ndarray:
         settle(path)
-        if not self._stock_loader:
-            return self._pipeline({"img_path": path})["img"]
-        with open_image(path):  # MMCV's loader has no pixel limit, and gives no reasons.
-            return self._pipeline({"img_path": path})["img"]
+        if self._stock_loader:
+            with open_image(
+                path
+            ) as image:  # MMCV's loader has no pixel limit, and gives no reasons.
+                if image.format == "HEIF":
+                    return self._array(swap_red_and_blue(np.asarray(decode(image))))
+                pixels = self._pipeline({"img_path": path})["img"]
+        else:
+            pixels = self._pipeline({"img_path": path})["img"]
+        if self._may_be_lost(pixels):
+            with open_image(path) as image:
+                if image.format != "JPEG":
+                    self._check_kept(stored_pixels(image))
+        return pixels
 
-    def _array(self, pixels: np.ndarray) -> np.ndarray:
-        if pixels.dtype != np.uint8 or pixels.shape != self._shape:
-            pixels = np.asarray(from_bgr(pixels))[..., ::-1]
-        return self._for_arrays({"img": np.ascontiguousarray(pixels)})["img"]
+    def _array(self, given: np.ndarray) -> np.ndarray:
+        if given.dtype == np.uint8 and given.shape == self._shape:
+            return self._for_arrays({"img": np.ascontiguousarray(given)})["img"]
+        rgb = np.asarray(from_bgr(given, self._decoding))
+        pixels = self._for_arrays({"img": np.ascontiguousarray(rgb[..., ::-1])})["img"]
+        if self._may_be_lost(pixels):
+            with reporting("the image"):
+                self._check_kept(in_memory(swap_red_and_blue(given)))
+        return pixels
+
+    def _may_be_lost(self, pixels: np.ndarray) -> bool:
+        """A quick look, which spares nearly all images a second decoding."""
+        sample = pixels[::4, ::4]
+        if self._decoding.value_range and np.count_nonzero(sample == 255) > sample.size / 4:
+            return True
+        return bool((sample == sample[0, 0]).all())
+
+    def _check_kept(self, stored: Image.Image | np.ndarray) -> None:
+        if reason := why_lost(traits_of(stored), self._decoding):
+            raise ValueError(reason)
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -39,6 +39,7 @@ class Filter:
         return torch.where(x < 1, near, far * (x < 2))
 
 
+_FULL_SIZE = ("LoadImageFromFile", "LoadWholeImage")
 _FILTERS = {
     ("pillow", "bicubic"): Filter(-0.5, pillow=True),
     ("pillow", "bilinear"): Filter(None, pillow=True),
@@ -73,7 +74,7 @@ class Resampler(nn.Module):
 
 def resampler_for(pipeline: Compose, size: tuple[int, ...]) -> Resampler | None:
     """Imitate a pipeline, or give None if its steps are not of a kind that can be imitated."""
-    steps: list[Any] = [s for s in pipeline.transforms if type(s).__name__ != "LoadImageFromFile"]
+    steps: list[Any] = [s for s in pipeline.transforms if type(s).__name__ not in _FULL_SIZE]
     kinds = [type(step).__name__ for step in steps]
     if kinds == [LoadImage.__name__]:
         return Resampler(size, _central_square(steps[0].crop_ratio), _FILTERS["pillow", "bicubic"])

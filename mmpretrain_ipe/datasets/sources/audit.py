@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mmpretrain_ipe.datasets.sources.masks import find_masks
 from mmpretrain_ipe.datasets.sources.splits import Split
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.images import UnreadableImage, fingerprints, map_files, verify
+from mmpretrain_ipe.fileio.images import UnreadableImage, fingerprints, map_files
+from mmpretrain_ipe.fileio.traits import Traits, examine
 
 _LISTED_UNREADABLE = 100
 _LISTED_COPIES = 5
@@ -19,11 +21,15 @@ class Audit:
     Args:
         names: The class names that the splits' labels index.
         notes: Lines for the log so far.
+
+    Attributes:
+        traits: What decoding each file showed, by its path.
     """
 
     def __init__(self, names: Sequence[str], notes: Sequence[str] = ()) -> None:
         self.names = names
         self.notes = list(notes)
+        self.traits: dict[str, Traits] = {}
         self._known: dict[str, int] = {}
 
     def readable(self, split: Split, trusted: np.ndarray | None = None) -> Split:
@@ -34,9 +40,11 @@ class Audit:
 
         def attempt(path: str) -> UnreadableImage | None:
             try:
-                self._known[path] = verify(path, skip)
+                self._known[path], traits = examine(path, skip)
             except UnreadableImage as error:
                 return UnreadableImage(path, error.reason)  # Its traceback would hold the pixels.
+            if traits:
+                self.traits[path] = traits
             return None
 
         results = map_files(attempt, split.images)
@@ -47,6 +55,15 @@ class Audit:
             )
         self._note("unreadable file(s)", failures, _LISTED_UNREADABLE)
         return split.select(np.array([error is None for error in results], dtype=bool))
+
+    def photos(self, split: Split) -> Split:
+        """Leave out the segmentation masks that lie beside their photos."""
+        if isinstance(split.images, np.ndarray):
+            return split
+        masks = find_masks(split.images, split.labels.tolist())
+        pairs = [f"{mask} belongs to {photo}" for mask, photo in masks.items()]
+        self._note("segmentation mask(s)", pairs, _LISTED_COPIES)
+        return split.select(np.array([path not in masks for path in split.images], dtype=bool))
 
     def distinct(self, split: Split) -> Split:
         """Keep one of several copies of an image, and none if their labels differ."""
@@ -66,6 +83,12 @@ class Audit:
                 group = [first, *others[:_LISTED_COPIES]]
                 labelled = (f"{_name(split, i)} ({self.names[split.labels[i]]})" for i in group)
                 conflicts.append(" is ".join(labelled))
+        if conflicts and not keep.any():
+            blank = self._is_blank(_name(split, 0))
+            raise UserError(
+                f"all {len(split):,} images are {'blank and ' if blank else ''}the same under "
+                f"several labels: {conflicts[0]}. Check how they were saved."
+            )
         self._note("repeated image(s)", copies, _LISTED_COPIES)
         self._note("image(s) with more than one label", conflicts, _LISTED_UNREADABLE)
         return split.select(keep)
@@ -86,6 +109,9 @@ class Audit:
         if isinstance(images, np.ndarray):
             return fingerprints(images)
         return np.array([self._known[path] for path in images], dtype=np.uint64)
+
+    def _is_blank(self, path: str) -> bool:
+        return path in self.traits and not self.traits[path].spread
 
     def _note(self, what: str, items: list[str], listed: int) -> None:
         if not items:

@@ -48,7 +48,7 @@ def load_benchmark(
         audit.notes.append(f"Kept {repeats} repeated training image(s), as CIFAR-100 has them.")
     seen = np.unique(audit.fingerprints(train, val))
     test = _tolerate_overlap(audit, test, seen, "test")
-    return Splits(CLASSES, train, val, test, seen, audit.notes)
+    return Splits(CLASSES, train, val, test, seen, audit.notes, audit.traits)
 
 
 def load_benchmark_test(

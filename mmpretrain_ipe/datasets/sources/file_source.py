@@ -71,7 +71,10 @@ class FileSource:
             return benchmark.load_benchmark(listing, train, val, self.tail, str(self.root))
 
         audit = Audit(listing.names, listing.notes)
-        parts = {name: audit.distinct(audit.readable(part)) for name, part in listing.parts.items()}
+        parts = {
+            name: audit.distinct(audit.photos(audit.readable(part)))
+            for name, part in listing.parts.items()
+        }
         classes = self._check_classes(listing, parts)
         if empty := sorted(set(listing.names) - set(classes)):
             audit.notes.append(f"Left out classes without a usable image: {some(empty)}.")
@@ -82,7 +85,7 @@ class FileSource:
             listing.relabel(name, part, classes)
             for name, part in (("train", train), ("val", val), ("test", test))
         )
-        return Splits(classes, train, val, test, seen, audit.notes)
+        return Splits(classes, train, val, test, seen, audit.notes, audit.traits)
 
     def load_test(self, classes: Sequence[str], seen: np.ndarray) -> tuple[Split, list[str]]:
         """Read the test split or, if there is none, whatever the model has not seen."""
@@ -91,7 +94,7 @@ class FileSource:
             return benchmark.load_benchmark_test(listing, classes, seen)
         part = next(part for part in ("test", "train", "val") if listing.parts[part])
         audit = Audit(listing.names, listing.notes)
-        test = audit.readable(listing.parts[part], trusted=seen)
+        test = audit.photos(audit.readable(listing.parts[part], trusted=seen))
         if part == "test":
             test = audit.unseen(test, seen, _LEAKED)
         else:

@@ -1,11 +1,13 @@
 """What every source gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from mmengine.registry import Registry
+
+from mmpretrain_ipe.fileio.traits import Traits
 
 SOURCES = Registry("data source", scope="mmpretrain")
 
@@ -57,6 +59,7 @@ class Splits:
         test: The images to score on.
         seen: Fingerprints of the images that a later test must leave out, as ``uint64``.
         notes: What the audit found, as lines for the log.
+        traits: What it measured, by path. Without, training looks at a sample of the files.
     """
 
     classes: tuple[str, ...]
@@ -65,6 +68,7 @@ class Splits:
     test: Split
     seen: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
     notes: list[str] = field(default_factory=list)
+    traits: Mapping[str, Traits] = field(default_factory=dict)
 
 
 class Source(Protocol):

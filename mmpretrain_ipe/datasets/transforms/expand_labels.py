@@ -1,6 +1,6 @@
 """CUE's label expansion: transforms that add related classes to a sample's label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from mmpretrain_ipe.cues.neighbours import class_neighbours, read_neighbours
 from mmpretrain_ipe.cues.ranking import usable_top_k, without_own
 from mmpretrain_ipe.cues.settings import check_count, check_prompt
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.decoding import Decoding
 
 
 @TRANSFORMS.register_module()
@@ -33,6 +34,7 @@ class ExpandLabelsVLM(BaseTransform):
         weights: The architecture's pretrained tag or a weights file. Defaults to OpenAI's.
         prompt: The zero-shot prompt, with ``{}`` for the class name.
         cache_dir: Where cues are kept. Defaults to the user's cache.
+        decoding: As for ``LoadImage``. Training fills it in.
     """
 
     deterministic = True
@@ -45,7 +47,9 @@ class ExpandLabelsVLM(BaseTransform):
         weights: str | None = None,
         prompt: str = DEFAULT_PROMPT,
         cache_dir: str | None = None,
+        decoding: Mapping[str, Any] | None = None,
     ) -> None:
+        self.decoding = Decoding(**decoding or {})
         self.top_k = check_count("top_k", top_k, least=0)
         self.embedding = embedding
         self.source = ClipSource(model, weights)
@@ -59,7 +63,7 @@ class ExpandLabelsVLM(BaseTransform):
         """Compute the cues of a training set, or read them from the cache."""
         check_meaningful(classes)
         top_k = usable_top_k(self.top_k, len(classes))
-        clip = ClipPass(images, self.source, self.cache_dir)
+        clip = ClipPass(images, self.source, self.cache_dir, self.decoding)
         ranked = clip.top_classes(classes, self.prompt, top_k + 1)
         self._others = without_own(ranked, labels)
         if self.embedding:

@@ -1,21 +1,44 @@
-"""Transforms that decode an image straight to the size that the backbone takes.
+"""Transforms that decode an image, most of them straight to the size that the backbone takes.
 
 They read ``results["img_path"]``, or the BGR array ``results["img"]`` when there is no path, and
-set ``results["img"]`` to BGR ``uint8`` of shape ``(size, size, 3)``.
+set ``results["img"]`` to BGR ``uint8``. Their argument ``decoding`` holds the attributes of a
+:class:`~mmpretrain_ipe.fileio.decoding.Decoding`; training fills in those that a config leaves out.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
+from mmengine.dataset import Compose
 from mmpretrain.registry import TRANSFORMS
 from PIL import Image
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.images import decode, load_image, open_image
+from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
+from mmpretrain_ipe.fileio.images import decode, load_image, open_image, swap_red_and_blue
 
 _LOG_ASPECT = math.log(4 / 3)
+
+
+@TRANSFORMS.register_module()
+class LoadWholeImage(BaseTransform):
+    """Decode at full size. It replaces ``LoadImageFromFile`` for files that MMCV would misread."""
+
+    deterministic = True
+
+    def __init__(self, decoding: Mapping[str, Any] | None = None) -> None:
+        self.decoding = Decoding(**decoding or {})
+
+    def transform(self, results: dict) -> dict:
+        if path := results.get("img_path"):
+            image = load_image(path, decoding=self.decoding)
+        else:
+            image = from_bgr(results["img"], self.decoding)
+        results["ori_shape"] = image.height, image.width
+        return _store(results, cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR))
 
 
 @TRANSFORMS.register_module()
@@ -29,19 +52,22 @@ class LoadImage(BaseTransform):
 
     deterministic = True
 
-    def __init__(self, size: int, crop_ratio: float = 1.0) -> None:
+    def __init__(
+        self, size: int, crop_ratio: float = 1.0, decoding: Mapping[str, Any] | None = None
+    ) -> None:
         if size < 1 or not 0 < crop_ratio <= 1:
             raise UserError("LoadImage needs a positive size and a crop_ratio in (0, 1].")
         self.size = size
         self.crop_ratio = crop_ratio
+        self.decoding = Decoding(**decoding or {})
 
     def transform(self, results: dict) -> dict:
         if path := results.get("img_path"):
-            image = load_image(path, min_size=math.ceil(self.size / self.crop_ratio))
+            image = load_image(path, math.ceil(self.size / self.crop_ratio), self.decoding)
         elif self._fits(results["img"]):
             return _store(results, results["img"])
         else:
-            image = from_bgr(results["img"])
+            image = from_bgr(results["img"], self.decoding)
         side = min(image.size) * self.crop_ratio
         left, top = (image.width - side) / 2, (image.height - side) / 2
         box = (left, top, left + side, top + side)
@@ -65,17 +91,23 @@ class LoadRandomCrop(BaseTransform):
         scale: The least and the greatest share of the image's area that the crop covers.
     """
 
-    def __init__(self, size: int, scale: tuple[float, float] = (0.08, 1.0)) -> None:
+    def __init__(
+        self,
+        size: int,
+        scale: tuple[float, float] = (0.08, 1.0),
+        decoding: Mapping[str, Any] | None = None,
+    ) -> None:
         if size < 1 or len(scale) != 2 or not 0 < scale[0] <= scale[1] <= 1:
             raise UserError("LoadRandomCrop needs a positive size and a scale range within (0, 1].")
         self.size = size
         self.scale = scale
+        self.decoding = Decoding(**decoding or {})
 
     def transform(self, results: dict) -> dict:
         if path := results.get("img_path"):
             image, (width, height) = self._decode_for_crop(path)
         else:
-            image = from_bgr(results["img"])
+            image = from_bgr(results["img"], self.decoding)
             width, height = random_extent(image.width / image.height, self.scale)
         wide, high = max(1, round(width * image.width)), max(1, round(height * image.height))
         left = int(np.random.random() * (image.width - wide + 1))
@@ -87,12 +119,20 @@ class LoadRandomCrop(BaseTransform):
             full_width, full_height = header.size
             width, height = random_extent(full_width / full_height, self.scale)
             crop_side = min(width * full_width, height * full_height)
-            image = decode(header, math.ceil(min(header.size) * self.size / crop_side))
+            image = decode(
+                header, math.ceil(min(header.size) * self.size / crop_side), self.decoding
+            )
         turned = (image.width > image.height) != (full_width > full_height)  # By its EXIF tag.
         return image, ((height, width) if turned else (width, height))
 
     def __repr__(self) -> str:
         return f"LoadRandomCrop(size={self.size}, scale={self.scale})"
+
+
+def decoding_of(pipeline: Compose) -> Decoding:
+    """The decoding with which a built pipeline reads images."""
+    loaders = LoadImage | LoadRandomCrop | LoadWholeImage
+    return next((s.decoding for s in pipeline.transforms if isinstance(s, loaders)), DEFAULT)
 
 
 def random_extent(aspect: float, scale: tuple[float, float]) -> tuple[float, float]:
@@ -115,11 +155,9 @@ def random_extent(aspect: float, scale: tuple[float, float]) -> tuple[float, flo
     return min(1, 4 / 3 / aspect), min(1, 4 / 3 * aspect)
 
 
-def from_bgr(pixels: np.ndarray) -> Image.Image:
+def from_bgr(pixels: np.ndarray, decoding: Decoding = DEFAULT) -> Image.Image:
     """Read an array in OpenCV's channel order as :func:`load_image` reads an RGB one."""
-    if pixels.ndim == 3 and pixels.shape[2] in (3, 4):
-        pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
-    return load_image(pixels)
+    return load_image(swap_red_and_blue(pixels), decoding=decoding)
 
 
 def _quick_cut(image: Image.Image, box: tuple[int, int, int, int], size: int) -> np.ndarray:
