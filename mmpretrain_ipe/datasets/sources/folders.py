@@ -10,7 +10,9 @@ from mmpretrain_ipe.datasets.sources.listing import (
     Listing,
     class_name,
     index_samples,
+    lookalikes,
     some,
+    training_spellings,
 )
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix, image_paths, is_folder, visible_entries
@@ -21,14 +23,16 @@ def list_folders(root: Path) -> Listing:
     notes: list[str] = []
     folders = _split_folders(root, notes)
     found = {part: _class_folders(folder, root, notes) for part, folder in folders.items()}
-    samples = {
-        part: [(name, path) for name, paths in classes.items() for path in paths]
-        for part, classes in found.items()
-    }
+    declared = frozenset(found.get("train", ()))
+    samples = {}
+    for part, classes in found.items():
+        known = training_spellings(classes, sorted(declared))
+        samples[part] = [
+            (known.get(name, name), p) for name, paths in classes.items() for p in paths
+        ]
     if not any(samples.values()):
         raise UserError(f"{root} holds no class folders with images. {layout_advice(root)}")
     origins = {part: f"{folder.absolute().name}/{{}}" for part, folder in folders.items()}
-    declared = frozenset(found.get("train", ()))
     names, parts = index_samples(samples, declared)
     return Listing(names, parts, notes, origins, "Rename one of the folders.", declared)
 
@@ -60,6 +64,11 @@ def _class_folders(folder: Path, root: Path, notes: list[str]) -> dict[str, list
         classes[class_name(class_folder.name)] += paths
         if any(path.rpartition(os.sep)[0] != str(class_folder) for path in paths):
             nested.append(class_folder.name)
+    if alike := lookalikes(name for name, paths in classes.items() if paths):
+        raise UserError(
+            f"{folder} holds {alike[0]}/ and {alike[1]}/, which differ only in letter case or "
+            "separators. Merge the folders, or give two classes two names."
+        )
     if nested:
         notes.append(f"In {folder}, each is one class with all its subfolders: {some(nested)}.")
     return classes

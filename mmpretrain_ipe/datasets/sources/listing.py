@@ -1,7 +1,7 @@
 """Which file has which label and lies in which split, before any image is opened."""
 
-import difflib
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from mmpretrain_ipe.datasets.sources.splits import Split
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.utils.class_names import ClassIndex, name_key
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -43,13 +44,14 @@ class Listing:
 
     def check_classes(self, part: str, split: Split, classes: Sequence[str]) -> None:
         """Stop at a class of a split that is not among the training classes."""
-        unknown = sorted(set(self.names_in(split)) - set(classes))
+        spellings = training_spellings(self.names_in(split), classes)
+        unknown = sorted(set(self.names_in(split)) - set(spellings))
         if not unknown:
             return
         # A class that this split lacks is the likelier match for a misspelt name.
-        unmatched = sorted(set(classes) - set(self.names_in(split)))
-        match = closest(unknown[0], unmatched) or closest(unknown[0], classes)
-        advice = f"Closest: {match}. {self.remedy}" if match else "Train on it, or remove it."
+        unmatched = sorted(set(classes) - set(spellings.values()))
+        (match,) = ClassIndex(unmatched or classes).closest(unknown[0], 1)
+        advice = f"Closest: {match}. {self.remedy} If it is a new class, train on it or remove it."
         others = f" {len(unknown) - 1} more have the same problem." if len(unknown) > 1 else ""
         origin = self.origins[part].replace("{}", unknown[0])
         raise UserError(f"{origin} is not a training class. {advice}{others}")
@@ -58,6 +60,8 @@ class Listing:
         """Number a split's labels by name as ``classes`` does."""
         self.check_classes(part, split, classes)
         number = {name: label for label, name in enumerate(classes)}
+        spellings = training_spellings(self.names_in(split), classes)
+        number |= {name: number[known] for name, known in spellings.items()}
         table = np.array([number.get(name, -1) for name in self.names], dtype=np.int64)
         return Split(split.images, table[split.labels]).in_class_order()
 
@@ -81,12 +85,27 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def closest(name: str, candidates: Sequence[str]) -> str | None:
-    """Find the candidate most like a name, if any is."""
-    folded = {candidate.casefold(): candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
-    matches += [other for other in folded if name.casefold() in other or other in name.casefold()]
-    return folded[matches[0]] if matches else None
+def training_spellings(names: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
+    """Map each name that stands for a training class to that class: ``Red_Fox`` to ``red fox``."""
+    index, exact = ClassIndex(classes), set(classes)
+    found = {
+        name: name if name in exact else _has_one_meaning(name) and index.find(name)
+        for name in names
+    }
+    return {name: known for name, known in found.items() if known}
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """Give the first set of names that differ only in letter case or separators, if any do."""
+    groups = defaultdict(list)
+    for name in filter(_has_one_meaning, names):
+        groups[name_key(name)].append(name)
+    return next((group for group in groups.values() if len(group) > 1), [])
+
+
+def _has_one_meaning(name: str) -> bool:
+    """In letters and symbols, such as ``A`` and ``a`` or ``Co`` and ``CO``, the case counts."""
+    return len(name) > 2
 
 
 def some(items: Sequence[object], limit: int = 5) -> str:
