@@ -11,8 +11,8 @@ from mmpretrain_ipe.fileio.images import (
     find_images,
     fingerprints,
     load_image,
-    verify,
 )
+from mmpretrain_ipe.fileio.traits import examine
 
 ORANGE = (200, 100, 50)
 
@@ -102,7 +102,7 @@ def test_a_jpeg_is_reduced_no_further_than_asked(tmp_path, min_size, short):
     assert load_image(tmp_path / "a.jpg", min_size).size == (2 * short, short)
 
 
-@pytest.mark.parametrize("read", [load_image, verify])
+@pytest.mark.parametrize("read", [load_image, examine])
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "bmp", "tif"])
 def test_a_truncated_file_is_unreadable(tmp_path, read, suffix):
     path = tmp_path / f"a.{suffix}"
@@ -113,7 +113,7 @@ def test_a_truncated_file_is_unreadable(tmp_path, read, suffix):
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("read", [load_image, verify])
+@pytest.mark.parametrize("read", [load_image, examine])
 @pytest.mark.parametrize("side", [13_000, 100_000])
 def test_the_header_alone_refuses_a_huge_image(tmp_path, read, side):
     path = tmp_path / "a.png"
@@ -127,7 +127,8 @@ def test_the_header_alone_refuses_a_huge_image(tmp_path, read, side):
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("a.jpg", "known format"), ("a.HEIC", "JPEG"), ("b.jpg", "No such file")]
+    ("name", "reason"),
+    [("a.jpg", "known format"), ("a.HEIC", "known format"), ("b.jpg", "No such file")],
 )
 def test_the_reason_survives_a_worker_process(tmp_path, name, reason):
     for existing in ("a.jpg", "a.HEIC"):
@@ -146,7 +147,7 @@ def test_fingerprints_follow_content(tmp_path):
         assert found.dtype == np.uint64
         assert np.array_equal(found[:20], found[20:])
         assert len(set(found)) == 20
-    assert fingerprints(paths).tolist() == [verify(path) for path in paths]
+    assert fingerprints(paths).tolist() == [examine(path)[0] for path in paths]
     assert fingerprints([]).shape == (0,)
 
 

@@ -148,9 +148,11 @@ def test_an_image_under_two_labels_is_left_out_of_both(photos, load):
     ("layout", "message"),
     [
         ({**SPLIT, "test/Leeks": 1}, "test/Leeks is not a training class. Closest: leek. Rename"),
-        ({**SPLIT, "val/zzz": 1}, "val/zzz is not a training class. Train on it"),
+        ({**SPLIT, "val/zzz": 1}, "val/zzz is not a training class. .* train on it or remove it"),
         ({**SPLIT, "train/fig": 0, "test/fig": 1}, "of fig, but no usable training image"),
         ({"test/a": 1, "test/b": 1}, "no usable training images"),
+        ({"Leek": 3, "leek": 3, "pear": 3}, "Leek/ and leek/, which differ only"),
+        ({"red fox": 3, "red_fox": 3}, "Merge the folders"),
         ({"a": 3}, "one training class only"),
         ({"unzipped/a": 3, "unzipped/b": 3}, "unzipped, pass that folder"),
         ({".": 3}, "no class folders"),
@@ -221,3 +223,20 @@ def test_one_image_is_not_read_as_a_table(tmp_path):
     (tmp_path / "leek.JPG").write_bytes(b"\xff\xd8")
     with pytest.raises(UserError, match="is one image"):
         FileSource(tmp_path / "leek.JPG").load()
+
+
+def test_a_class_may_start_with_a_dot(photos, load):
+    litter = {".ipynb_checkpoints": 1, ".thumbnails": 1, ".venv/lib": 1, "9mm/.small": 1}
+    root = photos({".22": 2, ".NET": 2, "9mm": 2, **litter})
+    first(root / ".22").rename(root / ".22/.22 short.png")
+    splits = load(FileSource(root))
+    assert splits.classes == (".22", ".NET", "9mm") and counts(splits)[0] == [2, 2, 2]
+
+
+def test_splits_may_spell_a_class_differently(photos, load):
+    layout = {"train/Red fox": 2, "train/A": 2, "train/a": 2, "test/red_fox": 1, "test/a": 2}
+    root = photos(layout)
+    splits = load(FileSource(root))
+    assert splits.classes == ("A", "Red fox", "a") and counts(splits)[2] == [0, 1, 2]
+    test, _ = FileSource(root / "test").load_test(splits.classes, splits.seen)
+    assert test.labels.tolist() == [1, 2, 2]
