@@ -56,6 +56,7 @@ setup(
         "openai",
         "opencv-python",
         "pillow",
+        "pillow-heif>=1",
         "python-calamine>=0.12",
         "pyyaml",
         "rapidfuzz",

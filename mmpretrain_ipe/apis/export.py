@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.apis.prediction.inputs import Images
 from mmpretrain_ipe.apis.prediction.resampling import Resampler, resampler_for
+from mmpretrain_ipe.datasets.transforms.loading import decoding_of
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.fileio.outputs import check_output, writing
 from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
@@ -68,7 +69,8 @@ def export_onnx(
         reader: A retrained sentence reader.
 
     Returns:
-        The file's metadata: ``classes`` as JSON, and ``images`` and ``preference`` in words.
+        The file's metadata: ``classes`` and ``decoding`` as JSON, and ``images`` and
+        ``preference`` in words.
     """
     out = Path(out).expanduser()
     _check_request(out, preference, preference_inputs, images)
@@ -84,6 +86,7 @@ def export_onnx(
     exported = _trace(graph, _example(graph, 2, preference_inputs))
     _add_names(exported, model.classes)
     metadata = _describe(graph, preference_inputs)
+    metadata["decoding"] = json.dumps(decoding_of(inferencer.pipeline).settings())
     onnx.helper.set_model_props(exported, metadata)
     content = exported.SerializeToString()
     _compare(content, graph, _example(graph, 3, preference_inputs))

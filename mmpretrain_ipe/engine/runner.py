@@ -18,6 +18,7 @@ from torch import nn
 
 from mmpretrain_ipe._compat import adjust_logger, join_cpu_group
 from mmpretrain_ipe.datasets.loaders import Loader, build_loader
+from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
 from mmpretrain_ipe.engine.best import watched_scores, with_score_rules
@@ -109,13 +110,14 @@ class IPERunner(Runner):
             return self._model_for_training()
         checkpoint = files.read_checkpoint(self._load_from)
         self.data.trained_on = checkpoint["classes"], files.seen_images(checkpoint)
+        self.data.decoding = decoding_in(checkpoint["config"])
         return build_classifier(without_starting_weights(model), checkpoint)
 
     def _model_for_training(self) -> IPEClassifier:
         if self._train_dataloader is None:
             raise UserError("the config has no train_dataloader, and no checkpoint is given.")
         dataset = without_idle_cues(self._train_dataloader["dataset"], self._model_config)
-        self._train_dataset = self.data.dataset(dataset)
+        self._train_dataset = self.data.training_set(dataset)
         return build_classifier(self._model_config, training_facts(self._train_dataset))
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
@@ -251,7 +253,8 @@ class IPERunner(Runner):
         return Saver(Path(self.work_dir), self.timestamp, self.cfg)
 
     def _pack(self, epoch: int | None = None) -> files.Checkpoint:
-        config = self.cfg.to_dict() | {"model": self._model_config}
+        config = with_decoding(self.cfg.to_dict(), self.data.decoding)
+        config["model"] = self._model_config
         state = {} if epoch is None else training_state(self, epoch, self._start)
         return files.pack(self.classifier, config, self.data.seen) | state
 

@@ -13,6 +13,7 @@ from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.visualization import class_figures, preference_figures
 from mmpretrain_ipe.visualization.control import describe_tilt
 from mmpretrain_ipe.visualization.findings import Findings, Outcome, confused_pairs
+from mmpretrain_ipe.visualization.privacy import without_machine_paths
 from mmpretrain_ipe.visualization.theme import STYLE
 
 FIGURES = {
@@ -36,7 +37,7 @@ def write_page(findings: Findings, page: Path) -> list[Path]:
     images = _draw(findings)
     files = {path: images[name] for name, path in figure_paths(page).items()}
     # A folder's name can hold bytes that are no text.
-    html = _render(findings, images).encode("utf-8", errors="replace")
+    html = _render(without_machine_paths(findings), images).encode("utf-8", errors="replace")
     for path, content in {**files, page: html}.items():
         with writing(path) as partial:
             partial.write_bytes(content)
