@@ -77,9 +77,9 @@ def with_stand_ins(text: str, names: ClassNames) -> tuple[str, list[Word]]:
     seen, words, done, at = "", [], 0, 0
     while at < len(found):
         start = found[at].start()
-        for last in range(min(at + names.longest, len(found)) - 1, at - 1, -1):
+        for last in range(min(at + 8, len(found)) - 1, at - 1, -1):
             typed = text[start : found[last].end()]
-            if names.spelled(typed) and (typed in names.classes or not _LIST_BREAK.search(typed)):
+            if names.spells(typed) and (typed in names.classes or not _LIST_BREAK.search(typed)):
                 spelled = True
                 break
         else:

@@ -2,17 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 
-from rapidfuzz import fuzz, process
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 from torch import Tensor
 
+from mmpretrain_ipe.errors import PreferenceError, UserError
 from mmpretrain_ipe.preference.language.encoder import embed
-from mmpretrain_ipe.preference.language.spelling import forms, plain
+from mmpretrain_ipe.preference.language.spelling import forms, plain, stems, unaccented
 from mmpretrain_ipe.preference.language.wordlists import entries, lines
+from mmpretrain_ipe.utils.class_names import ClassIndex
 
+Classes = Sequence[str] | Mapping[str, Sequence[str]]
 _FILLER = re.compile(
     r"^(?:(?:the|a|an|all|any|every|each|other|of|my|our|those|these|various|different|wild|real"
     r"|(?:class|label|digit|number|kind|type|sort|species|image|photo)(?:e?s)?|category|id|no) )+"
@@ -21,23 +24,34 @@ _FILLER = re.compile(
 )
 # Only one in a thousand pairs of the lexicon's neighbours, such as wheat and rye, has this cosine.
 _SAME_MEANING = 0.8
+_RELATED = 0.6
+_LETTERS = re.compile("[a-z ]+")
+# A class that the lexicon does not know could belong to any group, and would be left out of it.
+_LEAST_KNOWN = 0.6
+# Any word at all can name a member of these groups.
+_OPEN_GROUPS = frozenset({"defect", "flaw", "damage", "fault", "imperfection", "pest", "weed"})
+_OPEN_GROUPS |= {"cancer", "cancerous", "malignant", "malignancy", "benign", "tumor", "tumour"}
 # Embedding more names than this would hold up a refusal for seconds.
 _MOST_EMBEDDED = 1000
 
 
 class ClassNames:
-    """A model's class names, indexed for look-up.
+    """A model's classes, for look-up by the looser words of a sentence.
+
+    ``ClassIndex`` matches spellings. This adds plurals, short forms, the lexicon and typos.
 
     Args:
-        classes: The names.
+        classes: The names, or a mapping from each to its other names.
         encoder: The encoder that compares meanings when spelling and the lexicon fail.
         dictionary: Words that are spelled right, and so are never taken for a typo.
     """
 
-    def __init__(self, classes: Sequence[str], encoder: str, dictionary: Container[str]) -> None:
-        self.classes, self._encoder, self._dictionary = list(classes), encoder, dictionary
-        self._aliases = _index((alias, name) for name in classes for alias in _aliases(name))
-        self.longest = max((alias.count(" ") + 1 for alias in self._aliases), default=0)
+    def __init__(self, classes: Classes, encoder: str, dictionary: Container[str]) -> None:
+        self._exact, self._encoder, self._dictionary = ClassIndex(classes), encoder, dictionary
+        self.classes = list(self._exact.classes)
+        named = [(n, c) for c, others in self._exact.other_names.items() for n in (c, *others)]
+        self._aliases = _index((alias, name) for text, name in named for alias in _aliases(text))
+        self.longest = max((len(alias) for alias in self._aliases), default=0)
         spelled = [
             (f, name) for a, names in self._aliases.items() for f in forms(a) for name in names
         ]
@@ -56,31 +70,46 @@ class ClassNames:
         self._cosines = lru_cache(maxsize=64)(self._compare)
         self._spellings = [*self._aliases, *(_terms() - self._aliases.keys())]
 
-    def spelled(self, words: str) -> list[str]:
-        """Give the classes that ``words`` spell, up to case, separators and plural."""
+    def spells(self, words: str) -> bool:
+        """Tell whether ``words`` spell a given name, up to case, separators and plural."""
         name = plain(words)
-        found = self._aliases.get(name) or _look_up(self._forms, forms(name))
-        return [words] if words in found else found
+        return name in self._aliases or any(form in self._forms for form in forms(name))
 
     def resolve(self, words: str) -> list[str]:
-        """Give the classes that ``words`` mean, or none if the model has no such class."""
+        """Give the classes that ``words`` mean, or none if the model has no such class.
+
+        Raises:
+            PreferenceError: If they spell several classes equally well.
+        """
         name = plain(words)
         bare = _FILLER.sub("", name)
         return (
-            self.spelled(words)
+            self._spelled(words)
             or self._by_lexicon(name)
             or self._by_lexicon(bare)
+            or next(filter(None, map(self._by_lexicon, stems(bare))), [])
             or self._by_typo(bare)
             or self._by_parts(bare)
             or self._by_meaning(bare)
         )
 
+    def _spelled(self, words: str) -> list[str]:
+        try:
+            for form in (words, *forms(plain(words))):
+                # The typed case tells "Leeks" from "leeks" where both are classes.
+                cased = words[: len(form)] if words.lower().startswith(form) else form
+                if found := self._exact.members(cased):
+                    return list(found)
+        except UserError as error:
+            raise PreferenceError(str(error)) from error
+        name = plain(words)
+        return self._aliases.get(name) or _look_up(self._forms, forms(name))
+
     def closest(self, words: str, count: int = 3) -> list[str]:
         """List the classes nearest to ``words``, those of the same group first."""
         name = _FILLER.sub("", plain(words))
         if len(self.classes) > _MOST_EMBEDDED:
-            near = process.extract(name, self._aliases.keys(), scorer=fuzz.ratio, limit=count)
-            return _look_up(self._aliases, (alias for alias, _, _ in near))[:count]
+            return self._exact.closest(name, count)
         groups = [members for members in _groups().values() if set(forms(name)) & set(members)]
         relatives = set(_look_up(self._known, (member for group in groups for member in group)))
         nearest = [self.classes[i] for i in self._cosines(name).argsort(descending=True)]
@@ -89,7 +118,7 @@ class ClassNames:
     def _same(self, name: str) -> list[str]:
         """Give the classes that are this name or a synonym of it."""
         return (
-            self.spelled(name)
+            self._spelled(name)
             or _look_up(self._joined, forms(name.replace(" ", "")))
             or _look_up(self._forms, _look_up(_synonyms(), forms(name)))
         )
@@ -99,15 +128,22 @@ class ClassNames:
             return same
         names = [*forms(name), *_look_up(_synonyms(), forms(name))]
         members = {member for form in names for member in _members(form)}
-        kinds = _look_up(self._known, sorted(members)) + _look_up(self._endings, forms(name))
-        if kinds:
+        listed = _look_up(self._known, sorted(members))
+        if listed and not self._can_list(names):
+            return []
+        if kinds := listed + _look_up(self._endings, forms(name)):
             return list(dict.fromkeys(kinds))
         # "Tomato" covers tomato_blight and tomato_healthy, but a tiger is no tiger_shark.
         starting = _look_up(self._starts, forms(name))
         return starting if len(starting) > 1 or not _is_term(name) else []
 
+    def _can_list(self, group: list[str]) -> bool:
+        """Whether the lexicon knows the classes well enough to give all the members of a group."""
+        known = len(_look_up(self._known, self._known)) / len(self.classes)
+        return known >= (1 if _OPEN_GROUPS.intersection(group) else _LEAST_KNOWN)
+
     def _by_typo(self, name: str) -> list[str]:
-        if len(name) < 4 or re.search(r"\d", name) or _is_term(name):
+        if len(name) < 4 or not _LETTERS.fullmatch(name) or _is_term(name):
             return []
         if all(word in self._dictionary or _is_term(word) for word in name.split()):
             return []
@@ -117,7 +153,7 @@ class ClassNames:
             for spelling, distance, _ in process.extract(
                 form, self._spellings, scorer=OSA.distance, score_cutoff=2, limit=None
             )
-            if _could_be_typo(form, spelling)
+            if _LETTERS.fullmatch(spelling) and _could_be_typo(form, spelling)
         ]
         best = {tuple(self._by_lexicon(n[2])) for n in near if n[:2] == min(near)[:2]}
         return list(best.pop()) if len(best) == 1 else []
@@ -139,7 +175,7 @@ class ClassNames:
     def _as_list(self, words: list[str]) -> list[str]:
         found: list[str] = []
         while words:
-            lengths = range(min(len(words), self.longest), 0, -1)
+            lengths = range(len(words), 0, -1)
             length = next((n for n in lengths if self._same(" ".join(words[:n]))), 0)
             if not length:
                 return []
@@ -148,13 +184,19 @@ class ClassNames:
 
     def _by_meaning(self, name: str) -> list[str]:
         # The lexicon knows a cheetah for a thing of its own, however like a leopard it embeds.
-        if not 0 < len(self.classes) <= _MOST_EMBEDDED or _is_term(name) or re.search(r"\d", name):
+        if _is_term(name) or not _LETTERS.fullmatch(name):
+            return []
+        if not 0 < len(self.classes) <= _MOST_EMBEDDED:
             return []
         close = [self.classes[i] for i in (self._cosines(name) >= _SAME_MEANING).nonzero()[:, 0]]
         # Sharing a word makes "birch tree" and "beech tree" alike, though the other word differs.
         mine = set(name.split())
         theirs = set(plain(close[0]).split()) if close else set()
-        return close if len(close) == 1 and not (mine & theirs and theirs - mine) else []
+        if len(close) != 1 or (mine & theirs and theirs - mine):
+            return []
+        # A broad word is near several classes, and must not land on the nearest alone.
+        alone = int((self._cosines(name) >= _RELATED).sum()) == 1
+        return close if alone and _LETTERS.fullmatch(plain(close[0])) else []
 
     def _compare(self, name: str) -> Tensor:
         return self._embeddings @ embed([name], self._encoder)[0]
@@ -167,7 +209,10 @@ class ClassNames:
 def _aliases(name: str) -> Iterator[str]:
     """Yield the ways to write a class such as ``012.Crane (bird)`` or ``tench, Tinca tinca``."""
     unnumbered = re.sub(r"^(?:n?\d+[-_. ]+(?=[^\W\d])|/\w/)", "", name)
-    parts = (name, unnumbered, re.sub(r"\(.*?\)", "", unnumbered), *unnumbered.split(", "))
+    parts = [name, unnumbered, *unnumbered.split(", ")]
+    if not name.isascii() or re.search(r"[(.']", name):
+        parts += [re.sub(r"\([^()]*\w[^()]*\)", "", unnumbered), re.sub("[()]", " ", unnumbered)]
+        parts += [unaccented(part).replace("'", "").removesuffix(".") for part in parts]
     return filter(None, map(plain, dict.fromkeys(parts)))
 
 

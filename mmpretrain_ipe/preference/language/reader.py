@@ -14,7 +14,11 @@ from mmpretrain_ipe.preference.language.examples import INTENTS, MAX_CHARACTERS,
 from mmpretrain_ipe.preference.language.mentions import Mention, find_mentions, with_stand_ins
 from mmpretrain_ipe.preference.language.names import ClassNames
 from mmpretrain_ipe.preference.language.network import Network, Output, load_network
-from mmpretrain_ipe.preference.language.targets import number_places, recall_targets
+from mmpretrain_ipe.preference.language.targets import (
+    check_numbers_are_used,
+    number_places,
+    recall_targets,
+)
 from mmpretrain_ipe.preference.preference import GROUPS, Preference, Vector
 
 MAX_TOKENS = 300
@@ -30,6 +34,10 @@ _NO_NAME = re.compile(
     r"(?:every|any|some)?things?|stuff|(?:image|photo|picture|item|object)s?", re.I
 )
 _EXAMPLE_FOLLOWS = re.compile(r"\b(?:such as|(?<!d )like|e\.g\.|for example|for instance)\W", re.I)
+_LONG = 300
+_UNREAD = re.compile(
+    r"\b(?:anything except|unless|as one class|the same class|but less than|too few)\b[^.,;]*", re.I
+)
 _TRY = 'Try "favour the rare classes", "treat all classes equally" or "never miss {}".'
 _WORDING = {
     side: f'"favour the {group} classes"' for side, group in zip(SIDES, GROUPS, strict=True)
@@ -81,6 +89,12 @@ class Reader:
             mentions = list(find_mentions(*tagged, least_odds=_FAINT_NAME))
         named = _resolve(seen, mentions, names, about_group=intent != "none")
         targets = recall_targets(seen, [(mention.start, mention.end) for mention, _ in named])
+        if named:
+            check_numbers_are_used(seen, [(mention.start, mention.end) for mention, _ in named])
+            if part := _UNREAD.search(text):
+                raise PreferenceError(f"cannot honour {_quote(part[0])}. {advice}")
+        elif len(text) > _LONG and (lost := [w.typed for w in words if w.spelled]):
+            raise PreferenceError(f"unsure what is asked for {_quote(lost[-1])}. {advice}")
         weights, recalls = _class_wishes(named, targets)
 
         if not weights and intent == "none":
@@ -93,7 +107,7 @@ class Reader:
         tokens = self._network.tokenize([text])
         if (length := tokens["input_ids"].shape[1]) > MAX_TOKENS:
             raise PreferenceError(
-                f"the preference has {length} word pieces and the limit is {MAX_TOKENS}. "
+                f"the preference has {length} tokens and the limit is {MAX_TOKENS}. "
                 f"Say it in a sentence or two. {advice}"
             )
         # The caller may be inside a training step's autocast, which would change the reading.

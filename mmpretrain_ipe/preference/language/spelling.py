@@ -3,7 +3,9 @@
 import re
 import unicodedata
 
-WORD = re.compile(r"[^\s!-/:-@\[-`{-~‘’“”«»…–—≥≤，。、]+")
+from mmpretrain_ipe.utils.class_names import name_key
+
+WORD = re.compile(r"[^\s!-/:-@\[-`{-~‘’“”«»…–—≥≤，。、]+(?:[-+#]+(?!\w))?")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)")
 _POSSESSIVE = re.compile(r"['’]s\b", re.IGNORECASE)
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -31,14 +33,29 @@ _PLURAL_ENDINGS = [
         ("people", "person"),
     )
 ]
+_DERIVED = re.compile(r"(.{3,}?)(?:ed|ing|ive|ous|y|age|ic)s?")
 _ANY_PLURAL = re.compile("|".join(pattern.pattern for pattern, _ in _PLURAL_ENDINGS))
 
 
 def plain(name: str) -> str:
-    """Write a name as lower-case words: ``Oak_Tree`` and ``oakTree`` give ``oak tree``."""
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", _POSSESSIVE.sub("s", name)))
-    words = WORD.findall(_WORD_BREAK.sub(" ", bare).casefold())
-    return " ".join(re.sub(r"^0+(?=\d+$)", "", word) for word in words)
+    """Write a name as lower-case words: ``Oak_Tree`` and ``oakTree`` give ``oak tree``.
+
+    Signs, symbols and accents stay.
+    """
+    key = name_key(_WORD_BREAK.sub(" ", _POSSESSIVE.sub("s", name)))
+    return re.sub(r"(?<!\S)0+(?=\d+(?!\S))", "", key)
+
+
+def unaccented(name: str) -> str:
+    """Write a name as it is typed on an English keyboard."""
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", name))
+
+
+def stems(name: str) -> list[str]:
+    """List the nouns that an adjective could come from: ``cracked`` gives ``crack``."""
+    if not (match := _DERIVED.fullmatch(name)):
+        return []
+    return [match[1], f"{match[1]}e", *([match[1][:-1]] if match[1][-1] == match[1][-2] else [])]
 
 
 def forms(name: str) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mmpretrain_ipe.errors import PreferenceError
+from mmpretrain_ipe.preference.language.numbers import find_numbers
 
 Place = tuple[int, int]
 
@@ -74,6 +75,7 @@ _GROUP = re.compile(
 )
 _LISTED = re.compile(r"(?:[\s,&/\"'“”]|\b(?:and|or|the|on|for|both|class)\b)*")
 _LEADS_TO = re.compile(r"(?:[\w-]+ ){0,4}?(?:on|for|of|in) (?:[\w-]+ ){0,3}[\"'“‘`]?")
+_CONDITION = re.compile(r"\b(?:when|if|labell?ed|called|says|alerts?|reject)\b")
 _EXAMPLE = 'such as "at least 90% recall on wolf"'
 
 
@@ -99,6 +101,23 @@ class Goal:
 def number_places(text: str) -> list[Place]:
     """Find the percentages and fractions, whose digits are not class names."""
     return [match.span() for match in _NUMBER.finditer(text) if not match["bare"]]
+
+
+def check_numbers_are_used(text: str, mentions: Sequence[Place]) -> None:
+    """Refuse a rate or a factor that is neither a recall target nor a report of how things are."""
+    lower = text.lower()
+    goals = [goal for goal in _goals(lower, mentions) if _owners(lower, goal, mentions)]
+    for number in find_numbers(text):
+        start, end = number.place
+        if number.form == "count" or any(a < end and start < b for a, b in mentions):
+            continue
+        clause = _CLAUSE_BREAK.split(lower[:start])[-1] + "#" + _CLAUSE_BREAK.split(lower[end:])[0]
+        used = any(goal.place[0] < end and start < goal.place[1] for goal in goals)
+        if _CONDITION.search(lower) if used else number.form == "times" or not _is_report(clause):
+            raise PreferenceError(
+                f'cannot honour "{text[start:end]}" here: a number must be the recall to reach, '
+                f"{_EXAMPLE}."
+            )
 
 
 def recall_targets(text: str, mentions: Sequence[Place]) -> dict[int, float]:

@@ -1,5 +1,6 @@
 import pytest
 
+from mmpretrain_ipe.errors import PreferenceError
 from mmpretrain_ipe.preference.language.encoder import DEFAULT_ENCODER
 from mmpretrain_ipe.preference.language.names import ClassNames
 from mmpretrain_ipe.preference.language.scoring import HELD_OUT
@@ -64,11 +65,28 @@ def test_a_neighbour_is_not_taken_for_a_class(words):
         ("lions", ["sea_lion", "walrus"], []),
         ("tigers", ["tiger_shark", "walrus"], []),
         ("tomato", ["Tomato___blight", "Tomato___ok", "Corn"], ["Tomato___blight", "Tomato___ok"]),
+        ("HER2+", ["HER2+", "HER2-"], ["HER2+"]),
+        ("HER2", ["HER2+", "HER2-"], []),
+        ("A", ["A-", "A", "A+"], ["A"]),
+        ("🦊", ["🐺", "", "fox"], []),
+        ("🐺", ["🐺", "", "fox"], ["🐺"]),
+        (" ", ["", "fox"], []),
+        ("rose\u0301", ["rose", "tulip"], []),
+        ("rose\u0301", ["rose", "rosé"], ["rosé"]),
+        ("cracked", ["crack", "good"], ["crack"]),
+        ("defects", ["MT_Crack", "MT_Fray", "MT_Free"], []),
+        ("Melanomas", {"mel": ["melanoma", "cancer"], "bcc": ["cancer"]}, ["mel"]),
+        ("cancerous", {"mel": ["cancer"], "bcc": ["cancer"], "nv": []}, ["mel", "bcc"]),
         ("Panthera foo", ["Panthera leo", "Abies alba"], []),
     ],
 )
 def test_any_models_names(words, classes, found):
     assert resolve(words, classes) == set(found)
+
+
+def test_a_tie_between_spellings_is_refused():
+    with pytest.raises(PreferenceError, match='could be "Leek" or "leek"'):
+        resolve("LEEKS", ["Leek", "leek"])
 
 
 def test_a_long_list_of_names_gives_typos_and_suggestions():
