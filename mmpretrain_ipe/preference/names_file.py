@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from rapidfuzz import fuzz
 
@@ -102,5 +103,6 @@ def _holds_names(table: Table, column: int) -> bool:
 
 
 def _split_cell(cell: str, at_commas: bool) -> Iterator[str]:
-    parts = (" ".join(part.split()) for part in re.split("[;|,]" if at_commas else "[;|]", cell))
+    text = " ".join(normalize("NFC", cell).replace("\n", ";").split())
+    parts = map(str.strip, re.split("[;|,]" if at_commas else "[;|]", text))
     return (part for part in parts if part.casefold() not in _NO_NAME)

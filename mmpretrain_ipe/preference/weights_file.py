@@ -52,7 +52,6 @@ def _read(path: str | Path, index: ClassIndex) -> dict[str, float]:
     table = Table(table.header, _records(table, name_column, index))
     value_column = _value_column(path, table, name_column)
     weights = bool(titled(table, [value_column], _WEIGHT_WORDS))
-    counts = not weights and bool(titled(table, [value_column], _COUNT_WORDS))
     mark = decimal_mark(table.column(value_column))
 
     values: dict[str, float] = {}
@@ -64,7 +63,7 @@ def _read(path: str | Path, index: ClassIndex) -> dict[str, float]:
             )
         if twice := [name for name in members if name in values]:
             raise UserError(f"{where}: {twice[0]} is listed twice. Keep one row.")
-        values |= dict.fromkeys(members, _value(row.cell(value_column), mark, counts, where))
+        values |= dict.fromkeys(members, _value(row.cell(value_column), mark, not weights, where))
     missing = [name for name in index.classes if name not in values]
     if missing and not weights:
         raise UserError(

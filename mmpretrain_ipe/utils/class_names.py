@@ -16,7 +16,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 # Punctuation separates only between words. In "HER2-", "-20C", ".22" and "1.5" it is part of one.
 _SEPARATOR = re.compile(
-    r"(?<=\w)(?:-+| -+ | ?/ ?|[.,] )(?=\w)|(?<=[^\W\d])[.,](?=\w)|(?<=\w)[.,](?=[^\W\d])"
+    r"(?<=\w)(?:-+| -+ | ?/ ?|[.,] )(?=\w)|(?<=[^\W\d])[.,](?=\w|$)|(?<=\w)[.,](?=[^\W\d])"
 )
 
 
@@ -26,7 +26,7 @@ def name_key(text: str) -> str:
     Signs, symbols and accents stay.
     """
     spaced = " ".join(_caseless(text).replace("_", " ").split())
-    return _SEPARATOR.sub(" ", spaced)
+    return _SEPARATOR.sub(" ", spaced).strip()
 
 
 def _one_form(text: str) -> str:
@@ -116,19 +116,19 @@ class ClassIndex:
         sharing = defaultdict(list)
         for name, others in self.other_names.items():
             for other in others:
-                sharing[_group_key(other)].append(name)
+                sharing[group_key(other)].append(name)
         if not sharing:
             return {name: (name,) for name in self.classes}
         owners = {
-            name: tuple(dict.fromkeys([name, *sharing.get(_group_key(name), ())]))
+            name: tuple(dict.fromkeys([name, *sharing.get(group_key(name), ())]))
             for name in self.classes
         }
-        namesakes = {_group_key(name): members for name, members in owners.items()}
+        namesakes = {group_key(name): members for name, members in owners.items()}
         groups = {key: tuple(dict.fromkeys(members)) for key, members in sharing.items()}
         groups |= namesakes
         for others in self.other_names.values():
             for other in others:
-                owners.setdefault(other, groups[_group_key(other)])
+                owners.setdefault(other, groups[group_key(other)])
         return owners
 
     def _matches(self, text: str) -> list[str]:
@@ -147,8 +147,8 @@ class ClassIndex:
         return tuple(dict.fromkeys(owner for name in names for owner in self._owners[name]))
 
 
-def _group_key(name: str) -> str:
-    """Let "Cancer" and "cancer" be one group, while "A" and "a" can name two letters."""
+def group_key(name: str) -> str:
+    """Spell a name so that "Leek" and "leek" are one, while "A" and "a" can be two letters."""
     return name_key(name) if len(name) > 2 else _one_form(name)
 
 

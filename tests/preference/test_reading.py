@@ -1,6 +1,9 @@
+from unicodedata import normalize
+
 import pytest
 
 from mmpretrain_ipe import PreferenceError, read_preference
+from mmpretrain_ipe.preference.weights_file import read_class_weights
 
 CLASSES = ["wolf", "pickup_truck", "7"]
 
@@ -31,6 +34,9 @@ def weights(tmp_path, text):
         "wolf,1000\npickup_truck,100\n7,10",
         "\ufeffExpected in May\r\n\r\nCount;Class\r\n1 000;Wolf\r\n100;Pickup Truck\r\n10;7\r\n",
         'id,name,count\n1,wolf,"1,000"\n2,pickup-truck,100\n3,7,10\n,Total,1110\n',
+        "wolf 1000\npickup truck: 100\n7 = 10\n",
+        "# Counted in May, by hand\nwolf,1000\n#wolf,3\npickup_truck,100\n7,10",
+        "class;count\nwolf;1.000\npickup_truck;100,0\n7;10\n",
         "class;share\nwolf;0,5\npickup_truck;0,05\n7;0,005\n",
     ],
 )
@@ -57,6 +63,9 @@ def test_weights_may_name_only_some_classes(tmp_path, below):
         ("class,weight\nwolf,lots\npickup_truck,2\n", "line 2: 'lots' is not a number"),
         ("class,weight\nwolf,lots\n,x\npickup_truck,2\n", "line 2: 'lots' is not a number"),
         ('class,weight\nwolf,"1,500"\n', "thousands or a decimal"),
+        ("wolf,1.500\npickup_truck,20\n7,3", "thousands or a decimal"),
+        ("class,weight\n,3\nwolf,4\n", "line 2: the class is blank"),
+        ("wolv,3\npickup_truck,20\n7,3", "line 1: the model has no class 'wolv'"),
         ("class,weight\nwolf,1,5\n", "which column"),
         ("wolf,0\npickup_truck,0\n7,0\n", "every value"),
         ("class,count\nbear,4\n", "names none of the model's classes"),
@@ -89,10 +98,40 @@ def test_a_table_is_found_as_people_name_it(tmp_path, monkeypatch):
     (tmp_path / "mix.csv").write_text("class,weight\nwolf,4\n")
     (tmp_path / "mix.xlsx").write_bytes(b"PK\x03\x04\xff")
     assert read_preference("~/mix.csv ", CLASSES).class_weights == {"wolf": 4}
-    with pytest.raises(PreferenceError, match="Save it as"):
+    with pytest.raises(PreferenceError, match="as a workbook"):
         read_preference("~/mix.xlsx", CLASSES)
 
 
 def test_the_keys_of_a_dictionary_are_not_read_as_a_vector():
     with pytest.raises(PreferenceError, match="class_weights"):
         read_preference({"0": 5, "1": 1, "2": 1}, "012")
+
+
+@pytest.mark.parametrize("name", ["A", "A-", "HER2+", "#1 Grade", "rosé", "🍎", "Total", "weight"])
+def test_a_row_lands_on_exactly_its_class(tmp_path, name):
+    classes = ["A", "A-", "HER2+", "HER2-", "#1 Grade", "rosé", "rose", "🍎", "Total", "weight"]
+    (tmp_path / "mix.csv").write_text(f"class,weight\n{normalize('NFD', name)},5\n", "utf-8")
+    assert read_preference(tmp_path / "mix.csv", classes).class_weights == {name: 5}
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("🍐", "no class"), ("#2 Grade", "no class"), ("CARDIGAN", "could be")]
+)
+def test_an_unknown_or_tied_name_lands_on_none(tmp_path, name, cause):
+    (tmp_path / "mix.csv").write_text(f"class,weight\n{name},5\n🍎,2\n", "utf-8")
+    with pytest.raises(PreferenceError, match=f"line 2: .*{cause}"):
+        read_preference(tmp_path / "mix.csv", ["🍎", "#1 Grade", "Cardigan", "cardigan"])
+
+
+def test_a_count_of_zero_stays_zero(tmp_path):
+    found = weights(tmp_path, "class,count\nwolf,4\npickup_truck,1\n7,0\n")
+    assert found == pytest.approx({"wolf": 2, "pickup_truck": 0.5, "7": 0}, abs=1e-12)
+
+
+def test_a_group_can_have_a_weight_but_not_a_count(tmp_path):
+    path, classes = tmp_path / "mix.csv", {"mel": ["cancer"], "bcc": ["cancer"], "nv": ["mole"]}
+    path.write_text("class,weight\nCancer,5\nmole,0.5\n")
+    assert read_class_weights(path, classes) == {"mel": 5, "bcc": 5, "nv": 0.5}
+    path.write_text("class,count\nCancer,5\nmole,50\n")
+    with pytest.raises(PreferenceError, match="line 2: Cancer is 2 classes"):
+        read_class_weights(path, classes)

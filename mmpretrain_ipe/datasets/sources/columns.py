@@ -1,12 +1,12 @@
 """Telling which columns of a table hold the paths, the labels and the splits."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmpretrain_ipe.datasets.sources.listing import SPLIT_WORDS, some
 from mmpretrain_ipe.datasets.sources.one_hot import (
-    exclude_each_other,
+    exclusiveness,
     is_flag_column,
     one_hot_labels,
 )
@@ -14,7 +14,7 @@ from mmpretrain_ipe.datasets.sources.path_lists import join_label_words, split_a
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix
 from mmpretrain_ipe.fileio.rows import Row
-from mmpretrain_ipe.fileio.tables import NOTE_WORDS, Table, read_table, title_words
+from mmpretrain_ipe.fileio.tables import NOTE_WORDS, Table, is_total, read_table, title_words
 from mmpretrain_ipe.fileio.text import Log
 
 # Headers are compared in lower case, with letters only.
@@ -26,6 +26,7 @@ _CORRECTION_HEADER = re.compile(
 )
 _PREDICT_HEADER = re.compile("label|score|probability|needsreview|error")
 _MAX_COLUMNS = 20_000
+_PARTLY_ONE_HOT, _ONE_HOT = 0.5, 0.8
 
 Columns = dict[int, list[str]]
 
@@ -85,6 +86,9 @@ def _read(file: Path, log: Log) -> Table:
         raise UserError(
             f"{file} lists no labelled images. Give each row a path, a comma and a label."
         )
+    last = table.rows[-1]
+    if len(table.rows) > 1 and is_total(Row(last.line, last.cells[:1])) and not _names_image(last):
+        table = replace(table, rows=table.rows[:-1])
     if table.width > _MAX_COLUMNS:
         raise UserError(f"{file} is over the limit of {_MAX_COLUMNS:,} columns. Delete some.")
     titled = table.width == len(table.header.cells) and any(map(_is_title, table.header.cells))
@@ -156,8 +160,14 @@ def _one_hot_columns(columns: Columns, header: Row, file: Path) -> list[int]:
         return []
     # "label" is a class like "bottle" and "cap", or else a binary label beside flags.
     for pivot in (c for c in flags if _is_label_title(header.cell(c))):
-        if not exclude_each_other([columns[c] for c in flags], columns[pivot]):
+        fit = exclusiveness([columns[c] for c in flags], columns[pivot])
+        if fit < _PARTLY_ONE_HOT:
             return []
+        if fit < _ONE_HOT:
+            raise UserError(
+                f'cannot tell whether "{header.cell(pivot)}" in {file} holds the labels, or is one '
+                "of several one-hot columns. Delete the other columns, or rename that class."
+            )
     if rivals := [c for c in others if _could_be_labels(columns[c], header.cell(c))]:
         raise UserError(
             f"cannot tell whether {header.cell(rivals[0]) or 'an untitled column'} or the one-hot "

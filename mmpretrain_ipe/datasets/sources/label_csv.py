@@ -1,20 +1,13 @@
 """Listing the images that a CSV of paths and labels names."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
-from unicodedata import normalize
 
 from mmpretrain_ipe.datasets.sources.columns import LabelTable, read_label_table
-from mmpretrain_ipe.datasets.sources.listing import (
-    SPLIT_WORDS,
-    Listing,
-    class_name,
-    index_samples,
-    some,
-)
+from mmpretrain_ipe.datasets.sources.listing import SPLIT_WORDS, Listing, index_samples, some
 from mmpretrain_ipe.datasets.sources.missing_labels import missing_markers
 from mmpretrain_ipe.datasets.sources.paths import locate
+from mmpretrain_ipe.datasets.sources.spellings import class_names
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix
 from mmpretrain_ipe.fileio.outputs import hand_over
@@ -45,7 +38,7 @@ def list_csv(file: Path, label_column: str | None = None) -> Listing:
         notes.append(f"In {file}, {some(markers)} is taken to mean no label.")
 
     rows, labels, paths = map(list, zip(*usable, strict=True))
-    names = _class_names(rows, labels, file)
+    names = class_names(labels, [row.line for row in rows], file, notes.append)
     samples = defaultdict(list)
     for row, name, path in zip(rows, names, locate(paths, file), strict=True):
         samples[_part(row, table, file)].append((name, path))
@@ -56,29 +49,8 @@ def list_csv(file: Path, label_column: str | None = None) -> Listing:
 
 def _part(row: Row, table: LabelTable, file: Path) -> str:
     word = "train" if table.split is None else row.cell(table.split)
-    if word.lower() not in SPLIT_WORDS:
+    if name_key(word) not in SPLIT_WORDS:
         raise UserError(
             f'{file}, line {row.line}: the split is "{word}". Write train, val or test.'
         )
-    return SPLIT_WORDS[word.lower()]
-
-
-def _class_names(rows: list[Row], labels: list[str], file: Path) -> list[str]:
-    names = list(map(class_name, labels))
-    if all(re.fullmatch(r"-?\d+([.,]0+)?", name) for name in names):
-        # pandas may write 3 as 3.0, and an East Asian keyboard as ３.
-        return [re.sub(r"[.,]0+$", "", normalize("NFKC", name)) for name in names]
-    spellings: dict[str, str] = {}
-    first_rows = dict(zip(reversed(names), reversed(rows), strict=True))
-    for name in dict.fromkeys(names):
-        row = first_rows[name]
-        if "\n" in name:
-            raise UserError(f"{file}, line {row.line}: the label spans lines. Check its quotes.")
-        # Short names such as "a" and "A" can well be two classes.
-        first = spellings.setdefault(name_key(name), name)
-        if first != name and len(name) > 2:
-            raise UserError(
-                f'{file}, line {row.line}: the label "{name}" differs from "{first}" only in '
-                "letter case or separators. Spell the two alike."
-            )
-    return names
+    return SPLIT_WORDS[name_key(word)]

@@ -1,14 +1,18 @@
 """Labels given as a column of 0 and 1 for each class, as Roboflow and ISIC give them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from mmpretrain_ipe.datasets.sources.listing import some
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.numbers import parse_number
 
-_ON = frozenset({"1", "1.0", "1,0", "1.00", "1,00", "true", "yes", "x"})
-_OFF = frozenset({"0", "0.0", "0,0", "0.00", "0,00", "false", "no", ""})
+_FLAG_WORDS = {"true": 1, "yes": 1, "x": 1, "false": 0, "no": 0, "": 0}
+# The share of a column that must be 0 or 1 for the rest to count as typos.
+_MOST = 0.8
 # What pandas.get_dummies puts before each class.
 _PREFIX = re.compile(r"(label|class|category|target|species|diagnosis|dx)_(?=.)", re.IGNORECASE)
 # Roboflow's column for the images that nobody has labelled.
@@ -16,20 +20,22 @@ _UNLABELLED = "Unlabeled"
 
 
 def is_flag_column(cells: Sequence[str]) -> bool:
-    """Whether a column holds only 0 and 1, or their like."""
-    return {cell.lower() for cell in set(cells)} <= _ON | _OFF
+    """Whether a column holds 0 and 1, or their like, apart from a few typos."""
+    counts = Counter(filter(None, cells))
+    flags = sum(count for cell, count in counts.items() if _flag(cell) is not None)
+    return flags >= _MOST * counts.total()
 
 
-def exclude_each_other(columns: Sequence[Sequence[str]], pivot: Sequence[str]) -> bool:
-    """Whether nearly every row has one 1, among the rows where ``pivot`` has it and the others.
+def exclusiveness(columns: Sequence[Sequence[str]], pivot: Sequence[str]) -> float:
+    """Give 1 for one-hot columns, and at most 0 if ``pivot``, one of them, ignores the others.
 
-    The two are taken apart because a binary label that is mostly 1, beside a rare flag such as
-    ``blurry``, also gives most rows one 1.
+    It comes from the share of rows with a single 1, taken apart where ``pivot`` is 1 and where it
+    is 0. Over all rows, a binary label that is mostly 1 beside a rare flag would score high too.
     """
     singles: dict[bool, list[bool]] = {True: [], False: []}
     for cell, *cells in zip(pivot, *columns, strict=True):
-        singles[cell.lower() in _ON].append(sum(c.lower() in _ON for c in cells) == 1)
-    return all(sum(rows) >= 0.8 * len(rows) for rows in singles.values())
+        singles[_flag(cell) == 1].append(list(map(_flag, cells)).count(1) == 1)
+    return sum(sum(rows) / len(rows) if rows else 1 for rows in singles.values()) - 1
 
 
 def one_hot_labels(
@@ -41,7 +47,13 @@ def one_hot_labels(
         names = [name.split("_", 1)[1] for name in names]
     labels = []
     for line, *cells in zip(lines, *columns.values(), strict=True):
-        found = [name for name, cell in zip(names, cells, strict=True) if cell.lower() in _ON]
+        flags = list(map(_flag, cells))
+        if None in flags:
+            place = flags.index(None)
+            raise UserError(
+                f'{file}, line {line}: {names[place]} is "{cells[place]}". Write 0 or 1.'
+            )
+        found = [name for name, flag in zip(names, flags, strict=True) if flag]
         if len(found) > 1:
             raise UserError(
                 f"{file}, line {line}: the image has {len(found)} labels, {some(found)}. "
@@ -49,3 +61,10 @@ def one_hot_labels(
             )
         labels.append(found[0] if found and found[0] != _UNLABELLED else "")
     return labels
+
+
+@lru_cache(maxsize=256)
+def _flag(cell: str) -> float | None:
+    """Read a cell as 0 or 1, or give ``None``."""
+    value = _FLAG_WORDS.get(cell.lower(), parse_number(cell, mark="."))
+    return value if value in (0, 1) else None
