@@ -15,8 +15,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mmpretrain_ipe.cues.cache import cache_root, cached_array, cached_part, digest
-from mmpretrain_ipe.cues.clip_model import ClipSource, embed_classes
+from mmpretrain_ipe.cues.clip_model import ClipSource, embed_classes, weights_digest
 from mmpretrain_ipe.cues.ranking import best_matches
+from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
 from mmpretrain_ipe.fileio.images import fingerprints, load_image
 from mmpretrain_ipe.utils.hardware import default_device, native_bf16
@@ -68,6 +69,13 @@ class ClipPass:
     @cached_property
     def _clip(self) -> tuple[Any, Any]:
         model, preprocess = self.source.load()
+        # A name can come to mean other weights, whose texts would not match the cached images.
+        current = np.array(weights_digest(model))
+        if cached_array(self.root / f"clip-weights-{self.key}.npy", lambda: current) != current:
+            raise UserError(
+                f"the cached cues were made with other weights than {self.source} now has. "
+                f"Restore those weights, or delete {self.root / 'clip-*'}."
+            )
         return model.to(default_device()), preprocess
 
     def _embed_all(self, path: Path) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmpretrain_ipe.cues.names import in_words
 from mmpretrain_ipe.errors import UserError, first_line
@@ -45,6 +45,9 @@ class ClipSource:
         if self.weights is not None and self._brings_weights:
             raise UserError(f"{self.model} brings its own weights. Leave out `weights`.")
 
+    def __str__(self) -> str:
+        return " with weights ".join(filter(None, [self.model, self._pretrained]))
+
     def identity(self) -> str:
         """Describe the model. Local files count by their content, not by where they lie."""
         if self.model.startswith(_FOLDER):
@@ -53,12 +56,8 @@ class ClipSource:
             return f"{self.model}/{_hash_files([Path(self.weights)])}"
         return f"{self.model}/{self._pretrained}"
 
-    def load(self, img_size: int | None = None) -> tuple[Any, Any]:
-        """Return the frozen model, on the CPU, and the transform that prepares a PIL image.
-
-        Args:
-            img_size: Interpolate the position embeddings to this input size.
-        """
+    def load(self) -> tuple[Any, Any]:
+        """Return the frozen model, on the CPU, and the transform that prepares a PIL image."""
         import open_clip
 
         try:
@@ -71,14 +70,12 @@ class ClipSource:
                     self._pretrained,
                     # open_clip only warns when it runs OpenAI's weights with the wrong activation.
                     force_quick_gelu=tag.get("quick_gelu", False),
-                    force_image_size=img_size,
                     weights_only=True,
                 )
         # The hub, its HTTP client and each weights format share no base class of errors.
         except Exception as error:
-            name = " with weights ".join(filter(None, [self.model, self._pretrained]))
             raise UserError(
-                f"cannot load CLIP {name}: {_cause(error)}. Check the names and the connection "
+                f"cannot load CLIP {self}: {_cause(error)}. Check the names and the connection "
                 "to huggingface.co, or set `weights` to a local file."
             ) from error
         return model.eval().requires_grad_(False), preprocess
@@ -90,6 +87,14 @@ class ClipSource:
     @property
     def _pretrained(self) -> str | None:
         return None if self._brings_weights else self.weights or "openai"
+
+
+def weights_digest(module: nn.Module) -> str:
+    """The SHA-256 of a module's weights, whatever the name and format of their file."""
+    content = hashlib.sha256()
+    for _, weight in sorted(module.state_dict().items()):
+        content.update(weight.float().contiguous().cpu().numpy())
+    return content.hexdigest()
 
 
 @torch.no_grad()

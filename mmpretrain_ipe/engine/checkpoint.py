@@ -14,6 +14,7 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.classifier import IPEClassifier
+from mmpretrain_ipe.models.peft.clip_vit import CLIPViT
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.pth"
@@ -58,9 +59,15 @@ def pack(model: IPEClassifier, config: Mapping[str, Any], seen: np.ndarray) -> C
         "class_counts": model.class_counts.tolist(),
         "input_size": model.input_size,
         "state_dict": model.state_dict(),
+        "base_weights": _base_weights(model),
         "seen": torch.from_numpy(seen.astype(np.uint64).view(np.int64)),
         **vars(model.calibration),
     }
+
+
+def _base_weights(model: IPEClassifier) -> str | None:
+    """The hash of the weights that a PEFT model needs, but its checkpoint leaves out."""
+    return model.backbone.base_digest if isinstance(model.backbone, CLIPViT) else None
 
 
 def seen_images(checkpoint: Checkpoint) -> np.ndarray:
@@ -140,6 +147,12 @@ def restore(model: IPEClassifier, checkpoint: Checkpoint, path: str | Path) -> N
         raise UserError(
             f"{path} does not fit the config's model: {len(differing)} weights differ, such as "
             f"{differing[0]}. Use the config that it was trained with."
+        )
+    # Release 0.1.0 stored no hash.
+    if checkpoint.get("base_weights") not in (None, _base_weights(model)):
+        raise UserError(
+            f"{path} was trained on other base weights than {model.backbone.source} now has. "
+            "Restore those weights, or train anew."
         )
     model.load_state_dict(stored)
     model.calibration = Calibration(**{name: checkpoint[name] for name in _CALIBRATION})

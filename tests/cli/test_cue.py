@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from mmengine.logging import MMLogger
+from safetensors.torch import load_file
 
 from mmpretrain_ipe import IPEInferencer
 from mmpretrain_ipe.apis.configs import CONFIGS, load_config
@@ -216,6 +217,24 @@ def test_cues_built_ahead_leave_training_nothing_to_build(build_cues, train, ser
 def test_build_cues_names_a_config_that_has_none(refused, arguments):
     assert "without cues" in refused("build_cues", "ipe/resnet20_digitslt")
     assert "without cues" in refused("build_cues", *arguments(SCRATCH, OFF))
+
+
+def test_a_peft_checkpoint_refuses_other_base_weights(train, cli, refused, photos, tmp_path):
+    base = tmp_path / "base"
+    model = (
+        train(PEFT, OFF | {"model.backbone.model": write_tiny_clip(base)}).work_dir / "model.pth"
+    )
+    weights = load_file(base / "open_clip_model.safetensors")
+    (base / "open_clip_model.safetensors").unlink()
+    torch.save(weights, base / "open_clip_pytorch_model.bin")
+    assert cli("predict", model, photos / "val").code == 0
+    weights["visual.positional_embedding"][3, 0] += 1e-3
+    torch.save(weights, base / "open_clip_pytorch_model.bin")
+    assert "other base weights" in refused("predict", model, photos / "val")
+    released = torch.load(model)
+    del released["base_weights"]
+    torch.save(released, model)
+    assert cli("predict", model, photos / "val").code == 0
 
 
 def test_a_peft_checkpoint_is_small_resumes_and_predicts(train, server, photos, tmp_path):

@@ -9,7 +9,13 @@ from mmengine.model import BaseModule
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
 
-from mmpretrain_ipe.cues.clip_model import DEFAULT_MODEL, DEFAULT_PROMPT, ClipSource, embed_classes
+from mmpretrain_ipe.cues.clip_model import (
+    DEFAULT_MODEL,
+    DEFAULT_PROMPT,
+    ClipSource,
+    embed_classes,
+    weights_digest,
+)
 from mmpretrain_ipe.cues.settings import check_count, check_prompt
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.peft.block import Block
@@ -32,6 +38,9 @@ class CLIPViT(BaseModule):
         weights: The architecture's pretrained tag or a weights file. Defaults to OpenAI's.
         prompt: The text that a class's weights start from, with ``{}`` for its name.
         num_classes: Sets the default rank. The classifier fills it in.
+
+    Attributes:
+        base_digest: The SHA-256 of the base weights. A checkpoint keeps it, and refuses others.
     """
 
     needs_num_classes = True
@@ -51,15 +60,20 @@ class CLIPViT(BaseModule):
         self.prompt = check_prompt(prompt)
         if img_size is not None:
             check_count("img_size", img_size)
-        visual = self.source.load(img_size)[0].visual
+        clip, _ = self.source.load()
+        visual = clip.visual
         if not hasattr(visual, "transformer"):
             raise UserError(f"{model} is not a vision transformer. Choose a ViT-... model.")
+        # Taken before the interpolation, whose rounding differs between CPUs.
+        self.base_digest = weights_digest(visual)
+        if img_size is not None:
+            if img_size % visual.patch_size[0]:
+                raise UserError(
+                    f"img_size must be a multiple of {model}'s patch size {visual.patch_size[0]}, "
+                    f"not {img_size}."
+                )
+            _resize(clip, img_size)
         self.img_size: tuple[int, int] = visual.image_size
-        if self.img_size[0] % visual.patch_size[0]:
-            raise UserError(
-                f"img_size must be a multiple of {model}'s patch size {visual.patch_size[0]}, "
-                f"not {img_size}."
-            )
         self.patch_embed = visual.conv1
         self.class_token = visual.class_embedding
         self.positions = visual.positional_embedding
@@ -97,6 +111,18 @@ class CLIPViT(BaseModule):
         device = self.positions.device
         texts = embed_classes(clip.to(device), classes, self.prompt)
         return F.normalize(texts @ clip.visual.proj.T)
+
+
+def _resize(clip: Any, side: int) -> None:
+    """Interpolate the position embeddings for images of ``side`` pixels."""
+    from open_clip.model import resize_pos_embed
+
+    visual, key = clip.visual, "visual.positional_embedding"
+    visual.image_size = (side, side)
+    visual.grid_size = tuple(side // patch for patch in visual.patch_size)
+    state = {key: visual.positional_embedding}
+    resize_pos_embed(state, clip)
+    visual.positional_embedding = nn.Parameter(state[key], requires_grad=False)
 
 
 def _leave_out_base(backbone: CLIPViT, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -164,3 +164,11 @@ def test_mistakes_are_named(cues, tmp_path):
             cues(**settings)
     with pytest.raises(UserError, match="prepare"):
         ExpandLabelsVLM()(dict(sample_idx=0, gt_label=0))
+
+
+def test_cached_images_are_not_matched_with_another_models_texts(cues, tmp_path, monkeypatch):
+    monkeypatch.setattr(clip.ClipSource, "identity", lambda _: "one name on the hub")
+    cues()
+    cues(classes=CLASSES[:8])
+    with pytest.raises(UserError, match="other weights"):
+        cues(classes=CLASSES[:9], model=write_tiny_clip(tmp_path / "updated", seed=1))
