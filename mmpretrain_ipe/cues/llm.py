@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,6 +24,8 @@ SHORTLIST = 20
 MAX_NEIGHBOURS = 20
 PARALLEL_QUERIES = 4
 UNANSWERED = -1
+_REASONING_START = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]")
+_REASONING_END = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]")
 
 PROMPT = """\
 These are classes of an image classifier:
@@ -77,14 +80,14 @@ def ask_neighbours(
     return rows
 
 
-def read_reply(reply: str, index: NameIndex) -> dict[int, list[int]]:
+def read_reply(reply: str, index: NameIndex, cut_off: bool = False) -> dict[int, list[int]]:
     """Read the complete answers in a reply, whatever surrounds them.
 
     Invented names are dropped. A class is left out if its list was cut off or all invented.
     """
     import json_repair
 
-    reply = reply.rpartition("</think>")[2]
+    reply = _without_reasoning(reply, cut_off)
     # Cut after the last closed list, or the repair would pass a cut-off list for a whole one.
     parsed = json_repair.loads(reply[reply.find("{") : reply.rfind("]") + 1])
     answers = {}
@@ -98,6 +101,15 @@ def read_reply(reply: str, index: NameIndex) -> dict[int, list[int]]:
             if known or None not in found:
                 answers[own] = known[:MAX_NEIGHBOURS]
     return answers
+
+
+def _without_reasoning(reply: str, cut_off: bool) -> str:
+    """Drop a model's reasoning, finished or not: it may hold drafts of the answer."""
+    *reasoning, rest = _REASONING_END.split(reply)
+    answer = _REASONING_START.split(rest)[0]
+    # Where the chat template opens the reasoning, a reply that is cut off in it has no tag at all.
+    untagged = cut_off and not reasoning and not answer.lstrip().startswith(("{", "```"))
+    return "" if untagged else answer
 
 
 class _Survey:
@@ -127,13 +139,15 @@ class _Survey:
         answers: dict[int, list[int]] = {}
         for size in BATCH_SIZES:
             for asked in _split([own for own in batch if own not in answers], size):
-                read = read_reply(self.chat.ask(self._prompt(asked)), self.index)
+                reply = self.chat.ask(self._prompt(asked))
+                read = read_reply(reply.text, self.index, reply.cut_off)
                 answers |= {own: read[own] for own in asked if own in read}
         if not answers:
             raise UserError(
                 f"{self.chat.endpoint.model} gave no usable answer about {self.names[batch[0]]!r} "
                 f"and {len(batch) - 1} other classes in {len(BATCH_SIZES)} tries. Use a larger "
-                "model, or leave out the endpoint to use the sentence encoder."
+                "model, let the server give longer replies, or leave out the endpoint to use the "
+                "sentence encoder."
             )
         rows = np.full((len(batch), MAX_NEIGHBOURS), UNANSWERED, dtype=np.int32)
         for row, own in zip(rows, batch, strict=True):

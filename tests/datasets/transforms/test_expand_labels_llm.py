@@ -12,7 +12,7 @@ from mmpretrain.datasets.categories import CIFAR100_CATEGORIES
 from mmpretrain.registry import TRANSFORMS
 from tokenizers import Tokenizer
 
-from mmpretrain_ipe.cues import llm, neighbours
+from mmpretrain_ipe.cues import chat, llm, neighbours
 from mmpretrain_ipe.datasets.transforms.expand_labels import ExpandLabelsLLM
 from mmpretrain_ipe.errors import UserError
 from tests.cues.mock_llm import serving
@@ -115,6 +115,44 @@ def test_rate_limits_and_server_faults_are_retried(server):
     assert cues(birds(40), **server.settings) == NEXT_BIRD
 
 
+def completion(content, finish_reason="stop"):
+    choice = dict(message=dict(role="assistant", content=content), finish_reason=finish_reason)
+    return 200, json.dumps(dict(choices=[choice]))
+
+
+@pytest.mark.parametrize("start", ["<think>", "<think>a</think><think>", "[THINK]", "Let me see: "])
+def test_a_draft_in_unfinished_reasoning_is_no_answer(server, start):
+    def reply(asked):
+        draft = json.dumps({name: ["bird 7"] for name in asked})
+        return completion(f"{start}{draft} but", "length") if len(asked) > 8 else next_bird(asked)
+
+    server.reply = reply
+    assert cues(birds(40), **server.settings) == NEXT_BIRD
+
+
+def test_content_in_parts_is_joined_without_its_reasoning(server):
+    def reply(asked):
+        text, draft = next_bird(asked), json.dumps({name: ["bird 7"] for name in asked})
+        parts = [dict(type="text", text=part) for part in (text[:25], text[25:])]
+        return completion([*parts, dict(type="reasoning", text=draft)])
+
+    server.reply = reply
+    assert cues(birds(40), **server.settings) == NEXT_BIRD
+
+
+def test_retries_outlast_a_quota_per_minute_but_not_an_empty_account(server, monkeypatch):
+    waited = []
+    monkeypatch.setattr(chat, "sleep", waited.append)
+    server.reply = lambda asked: next_bird(asked) if sum(waited) > 60 else (429, "{}")
+    assert cues(birds(40), **server.settings) == NEXT_BIRD
+    for code, seconds in (("insufficient_quota", 0), ("rate_limit_exceeded", 150)):
+        waited.clear()
+        server.reply = lambda asked, code=code: (429, json.dumps(dict(error=dict(code=code))))
+        with pytest.raises(UserError, match=code):
+            cues(birds(5), **server.settings)
+        assert sum(waited) == seconds
+
+
 @pytest.mark.parametrize("fault", [(402, "{}"), (200, "<html>"), (200, "{}"), (200, "[]")])
 def test_a_failed_run_resumes(server, fault):
     server.reply = lambda asked: fault if "bird 39" in asked else next_bird(asked)
@@ -163,6 +201,18 @@ def test_the_openai_key_goes_only_to_its_own_server(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.settings["endpoint"])
     cues(birds(6), **server.settings)
     assert KEY in server.seen[-1]["headers"]
+
+
+def test_openai_headers_go_only_to_their_own_server(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "private-org")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "private-project")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private\nAuthorization: Bearer private")
+    monkeypatch.setenv("CUE_LLM_API_KEY", KEY)
+    cues(birds(5), **server.settings)
+    assert "private" not in repr(server.seen) and KEY in server.seen[0]["headers"]
+    monkeypatch.setenv("OPENAI_BASE_URL", server.settings["endpoint"])
+    cues(birds(6), **server.settings)
+    assert all(name in server.seen[-1]["headers"] for name in ("private-org", "private-project"))
 
 
 def test_without_an_endpoint_nothing_is_sent(server, log, monkeypatch):
