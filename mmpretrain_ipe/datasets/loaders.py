@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from mmpretrain_ipe.datasets.batch import Batch, collate
 from mmpretrain_ipe.datasets.dataset import is_deterministic
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.utils.cores import usable_cores
+from mmpretrain_ipe.utils.spawning import sparing_main_script
 
 CACHE_BYTES = 2 * 2**30
 _FILL_BATCH = 64
@@ -87,7 +89,9 @@ class StreamingLoader:
             # Filling a cache must not disturb the draws of the epoch in which it happens.
             generator=torch.Generator() if self.deterministic else None,
         )
-        for batch in loader:
+        with sparing_main_script(loader.dataset) if loader.num_workers else nullcontext():
+            loaded = iter(loader)
+        for batch in loaded:
             if isinstance(batch, str):
                 raise UserError(batch)
             yield batch

@@ -14,6 +14,7 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import remove_unfinished
 from mmpretrain_ipe.fileio.outputs import recorded_outputs
 from mmpretrain_ipe.utils.processes import on_first
+from mmpretrain_ipe.utils.spawning import refuse_repeated_script
 
 EPOCH_FILE = "epoch_{}.pth"
 # The loader workers of a killed run take up to five seconds to notice, and may share its lock.
@@ -24,6 +25,7 @@ _MODEL_OUTPUTS = (".html", ".htm", ".png", ".onnx")
 @contextmanager
 def reserved(work_dir: Path) -> Iterator[None]:
     """Keep other training runs out until the block or this process ends."""
+    refuse_repeated_script()
     lock = FileLock(work_dir / ".training.lock")
 
     def acquire() -> None:
