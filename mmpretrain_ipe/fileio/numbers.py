@@ -1,4 +1,4 @@
-"""Numbers as people type them: ``0,5``, ``1 234.5``, ``12%``."""
+"""Numbers as people type them: ``0,5``, ``1 234.5``, ``12%``, ``$20``."""
 
 import re
 from collections.abc import Iterable
@@ -59,4 +59,4 @@ def parse_number(text: str, mark: str | None = None, counts: bool = False) -> fl
 
 def _match(text: str) -> re.Match[str] | None:
     # NFKC turns full-width digits and no-break spaces into plain ones.
-    return _NUMBER.fullmatch(normalize("NFKC", text).strip().replace("−", "-"))
+    return _NUMBER.fullmatch(normalize("NFKC", text).strip().strip("$€£¥ ").replace("−", "-"))

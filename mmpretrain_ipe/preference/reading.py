@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmpretrain_ipe.errors import PreferenceError
+from mmpretrain_ipe.fileio.tables import TABLE_SUFFIXES
 from mmpretrain_ipe.preference.preference import Preference
 from mmpretrain_ipe.preference.rules import Rule
 
@@ -13,7 +14,6 @@ Request = str | Path | Sequence[Any] | Mapping[str, Any] | Rule | Preference
 Classes = Sequence[str] | Mapping[str, Sequence[str]]
 AUTO = "auto"
 RULES_SUFFIXES = (".yaml", ".yml", ".json")
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _NAMED_NUMBERS = re.compile(
     r"[\s,;]+".join(rf"{group}[\s=:]+(-?[\d.]+%?)" for group in ("head", "medium", "tail")), re.I
 )
@@ -80,7 +80,7 @@ def _numbers(values: Iterable[str | float]) -> tuple[float, ...] | None:
 
 def names_a_file(text: str) -> bool:
     """Whether a preference is the path of a file, and not a sentence."""
-    return text.strip().lower().endswith((*_TABLES, *RULES_SUFFIXES))
+    return text.strip().lower().endswith((*TABLE_SUFFIXES, *RULES_SUFFIXES))
 
 
 def _read_file(path: Path, classes: Classes) -> Preference:
@@ -88,9 +88,9 @@ def _read_file(path: Path, classes: Classes) -> Preference:
         from mmpretrain_ipe.preference.rules_file import read_rules
 
         return _resolved(read_rules(path), classes)
-    from mmpretrain_ipe.preference.weights_file import read_class_weights
+    from mmpretrain_ipe.preference.table_file import read_preference_table
 
-    return Preference(class_weights=read_class_weights(path, classes))
+    return read_preference_table(path, classes)
 
 
 def _resolved(preference: Preference, classes: Classes) -> Preference:

@@ -3,7 +3,6 @@ from unicodedata import normalize
 import pytest
 
 from mmpretrain_ipe import PreferenceError, read_preference
-from mmpretrain_ipe.preference.weights_file import read_class_weights
 
 CLASSES = ["wolf", "pickup_truck", "7"]
 
@@ -87,6 +86,13 @@ def test_numbered_classes_are_not_mistaken_for_a_row_index_or_the_values(tmp_pat
     assert read_preference(tmp_path / "mix.csv", "012345").class_weights == {"2": 5, "0": 4}
 
 
+def test_a_pandas_series_of_counts_is_no_cost_matrix(tmp_path):
+    (tmp_path / "mix.csv").write_text(",0\n0,4\n1,1\n")
+    assert read_preference(tmp_path / "mix.csv", "01").class_weights == pytest.approx(
+        {"0": 2, "1": 0.5}
+    )
+
+
 def test_two_columns_that_could_be_the_classes_are_refused(tmp_path):
     (tmp_path / "mix.csv").write_text("id,digit,weight\n0,2,5\n1,0,4\n")
     with pytest.raises(PreferenceError, match="has the classes"):
@@ -128,10 +134,16 @@ def test_a_count_of_zero_stays_zero(tmp_path):
     assert found == pytest.approx({"wolf": 2, "pickup_truck": 0.5, "7": 0}, abs=1e-12)
 
 
+@pytest.mark.parametrize(("title", "mix"), [("count", True), ("share", True), ("weight", False)])
+def test_counts_are_a_class_mix_and_weights_are_not(tmp_path, title, mix):
+    (tmp_path / "mix.csv").write_text(f"class,{title}\na,3\nb,1\n")
+    assert read_preference(tmp_path / "mix.csv", "ab").weights_are_mix == mix
+
+
 def test_a_group_can_have_a_weight_but_not_a_count(tmp_path):
     path, classes = tmp_path / "mix.csv", {"mel": ["cancer"], "bcc": ["cancer"], "nv": ["mole"]}
     path.write_text("class,weight\nCancer,5\nmole,0.5\n")
-    assert read_class_weights(path, classes) == {"mel": 5, "bcc": 5, "nv": 0.5}
+    assert read_preference(path, classes).class_weights == {"mel": 5, "bcc": 5, "nv": 0.5}
     path.write_text("class,count\nCancer,5\nmole,50\n")
     with pytest.raises(PreferenceError, match="line 2: Cancer is 2 classes"):
-        read_class_weights(path, classes)
+        read_preference(path, classes)
