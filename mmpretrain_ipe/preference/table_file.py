@@ -25,7 +25,7 @@ def read_preference_table(
         table = read_table(
             path,
             is_data=lambda row: _is_record(row, index),
-            is_title=lambda cell: is_title(cell) or cell in index,
+            is_title=lambda cell: is_title(cell) or (cell in index and not is_number(cell)),
             split_line=_split_line,
         )
         rules = cost_rules(table, index, path)
