@@ -1,4 +1,7 @@
 import re
+import site
+import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 from setuptools import find_namespace_packages, setup
@@ -24,6 +27,18 @@ def read(name: str) -> str:
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+def mmcv_requirement() -> str:
+    """Keep an installed mmcv. mmcv-lite has the same files, so pip would write over them."""
+    # pip's build isolation takes the environment's own folders off sys.path.
+    folders = [*sys.path, *site.getsitepackages()]
+    if sys.prefix == sys.base_prefix:
+        folders.append(site.getusersitepackages())
+    if any(distributions(name="mmcv-full", path=folders)):
+        sys.exit("error: mmcv-full is MMCV 1, and MMPretrain needs MMCV 2. Use a new environment.")
+    name = "mmcv" if any(distributions(name="mmcv", path=folders)) else "mmcv-lite"
+    return f"{name}>=2.0,<2.3"
+
+
 setup(
     name="mmpretrain-ipe",
     version=re.findall(r'^__version__ = "(.+)"', read(f"{PACKAGE}/__init__.py"), re.MULTILINE)[0],
@@ -38,35 +53,35 @@ setup(
     install_requires=[
         "mmengine>=0.10.7,<0.11",
         "mmpretrain>=1.2,<1.3",
-        "mmcv-lite>=2.2,<2.3",
-        "torch>=2.6",
-        "torchvision",
+        mmcv_requirement(),
+        "torch>=2.8",
+        "torchvision>=0.23",
         "sentence-transformers>=5",
         "chardet>=7.8",
-        "filelock",
-        "huggingface_hub",
-        "jinja2",
-        "json_repair",
-        "matplotlib",
-        "numpy",
-        "onnx",
-        "onnxruntime",
-        "onnxscript",
+        "filelock>=3.13",
+        "huggingface_hub>=0.30",
+        "jinja2>=3.1",
+        "json_repair>=0.40",
+        "matplotlib>=3.7",
+        "numpy>=1.26",
+        "onnx>=1.18",
+        "onnxruntime>=1.22",
+        "onnxscript>=0.4",
         "open_clip_torch>=3",
-        "openai",
-        "opencv-python",
-        "pillow",
+        "openai>=1.55.3",
+        "opencv-python>=4.8",
+        "pillow>=11.3",
         "pillow-heif>=1",
         "python-calamine>=0.12",
-        "pyyaml",
-        "rapidfuzz",
-        "safetensors",
-        "scikit-learn",
-        "scipy",
-        "timm",
-        "tqdm",
-        "transformers",
-        "wrapt",
+        "pyyaml>=6",
+        "rapidfuzz>=3",
+        "safetensors>=0.4.3",
+        "scikit-learn>=1.3",
+        "scipy>=1.11",
+        "timm>=1.0.17",
+        "tqdm>=4.66",
+        "transformers>=4.51",
+        "wrapt>=1.15",
     ],
     extras_require={
         "test": [

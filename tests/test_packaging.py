@@ -88,6 +88,26 @@ def test_every_way_to_install_carries_all_files_and_runs_elsewhere(root, tiny, t
     assert (tmp_path / "work_dirs/resnet20_digitslt/metrics.json").is_file()
 
 
+@pytest.mark.parametrize("installed", ["mmcv", "mmcv-lite"])
+def test_an_installed_mmcv_is_not_written_over(root, tmp_path, installed):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    record = packages / f"{installed.replace('-', '_')}-2.1.0.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text(f"Name: {installed}\nVersion: 2.1.0\n")
+    # As in pip's isolated build, the environment's packages are not on sys.path.
+    program = (
+        "import runpy, sys; from unittest.mock import MagicMock\n"
+        f"sys.path.remove({str(packages)!r})\n"
+        "tools = sys.modules['setuptools'] = MagicMock()\n"
+        "sys.modules['setuptools.command.build_py'] = tools\n"
+        f"runpy.run_path({str(root / 'setup.py')!r})\n"
+        "print(*tools.setup.call_args.kwargs['install_requires'])"
+    )
+    required = run(tmp_path / "venv/bin/python", "-I", "-c", program).split()
+    assert [line.partition(">")[0] for line in required if "mmcv" in line] == [installed]
+
+
 @pytest.mark.parametrize("name", ["ipe/resnet20_digitslt.py", "ipe/resnet20_digitslt"])
 def test_a_config_anywhere_inherits_a_shipped_one(digits_config, tmp_path, name):
     mine = tmp_path / "mine.py"
