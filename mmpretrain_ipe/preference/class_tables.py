@@ -20,12 +20,12 @@ WEIGHT_WORDS = {
 COUNT_WORDS = {"count", "counts", "expected", "frequency", "share", "prior", "images", "n"}
 TRUE_WORDS = {"true", "truth", "actual", "real", "gt", "from"}
 SAID_WORDS = {"said", "predicted", "prediction", "pred", "called", "given", "as", "to"}
-_TITLE_WORDS = {"name", *CLASS_WORDS, *WEIGHT_WORDS, *COUNT_WORDS, *TRUE_WORDS, *SAID_WORDS}
+TITLE_WORDS = {"name", *CLASS_WORDS, *WEIGHT_WORDS, *COUNT_WORDS, *TRUE_WORDS, *SAID_WORDS}
 
 
 def is_title(cell: str) -> bool:
     """Whether a cell could head a column of counts, weights or costs, or of their classes."""
-    return not title_words(cell).isdisjoint(_TITLE_WORDS)
+    return not title_words(cell).isdisjoint(TITLE_WORDS)
 
 
 def titled(table: Table, columns: Collection[int], words: Collection[str]) -> list[int]:

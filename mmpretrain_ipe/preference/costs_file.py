@@ -15,11 +15,11 @@ from mmpretrain_ipe.fileio.tables import NOTE_WORDS, Table, is_total, title_word
 from mmpretrain_ipe.preference.class_tables import (
     COUNT_WORDS,
     SAID_WORDS,
+    TITLE_WORDS,
     TRUE_WORDS,
     WEIGHT_WORDS,
     classes_in,
     count_classes,
-    is_title,
     number_in,
     records,
     titled,
@@ -102,7 +102,7 @@ def _as_matrix(table: Table, index: ClassIndex) -> Table | None:
         header = option.header
         heads = [cell for cell in header.cells if cell]
         named = [cell for cell in heads if cell in index]
-        if len(named) < len(heads) / 2 or all(map(is_title, named)):
+        if len(named) < len(heads) / 2 or {cell.casefold() for cell in named} <= TITLE_WORDS:
             continue
         if len(named) == len(header.cells) == len(option.rows) == option.width - 1:
             return Table(Row(header.line, ["", *header.cells]), option.rows)  # R writes no corner.
@@ -166,7 +166,7 @@ def _list_columns(table: Table, index: ClassIndex, path: Path) -> tuple[int, int
             return None  # Weights or counts, beside a note that names a class.
         # Without both titles, a column of numbers may be an index or the values.
         named = [c for c in named if c in said or not all(map(is_number, table.column(c)))]
-        if len(named) != 2 or not _lists_mistakes(table, *named, index):
+        if len(named) != 2 or not _lists_mistakes(table, named[0], named[1], index):
             return None
         if not table.header.cells:
             true, said = named[:1], named[1:]

@@ -35,6 +35,11 @@ def test_every_form_gives_the_same_costs(tmp_path, text):
     assert costs(read(tmp_path, text)) == {("mel", "nv"): 20, ("bcc", "nv"): 2.5}
 
 
+def test_class_names_may_hold_a_word_that_also_heads_columns(tmp_path):
+    preference = read(tmp_path, ",class_a,class_b\nclass_a,0,3\n", ["class_a", "class_b"])
+    assert costs(preference) == {("class_a", "class_b"): 3}
+
+
 def test_a_group_stands_for_each_of_its_classes(tmp_path):
     preference = read(tmp_path, ",cancer,nv\ncancer,0,9\nnv,2,0\n")
     assert [(rule.classes, rule.said, rule.value) for rule in preference.rules] == [
