@@ -10,9 +10,9 @@ import numpy as np
 
 from mmpretrain_ipe.datasets.sources import Split
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.decoding import WHITE, Colour, Decoding
+from mmpretrain_ipe.fileio.decoding import FULL_RANGE, WHITE, Colour, Decoding
 from mmpretrain_ipe.fileio.images import UnreadableImage, map_files
-from mmpretrain_ipe.fileio.traits import BACKGROUNDS, FAINT, Traits, examine
+from mmpretrain_ipe.fileio.traits import BACKGROUNDS, FAINT, Traits, examine, why_lost
 
 _SAMPLED_FILES = 200
 # An object stands out from a background from this many levels on.
@@ -55,6 +55,11 @@ def survey(
     for files in splits:
         notes += _check_blanks(files, decoding)
     return decoding, notes
+
+
+def check_test_split(split: Split, decoding: Decoding) -> list[str]:
+    """Check a sample of new images under a trained model's decoding, as :func:`survey` does."""
+    return _check_blanks(_files(split, {}), decoding)
 
 
 def sample_split(dataset: Any) -> Split:
@@ -131,9 +136,8 @@ def _check_blanks(files: Sequence[_File], decoding: Decoding) -> list[str]:
     blanks = [f for f in files if f.traits.colour in shared or _shows_nothing(f.traits, decoding)]
     if not blanks:
         return []
-    finding = (
-        f"{len(blanks):,} of {len(files):,} images decode to a blank, such as {blanks[0].path}"
-    )
+    share = f"{len(blanks):,} of {len(files):,} images looked at"
+    finding = f"{share} decode to a blank, such as {blanks[0].path}"
     ((emptiest, count),) = Counter(file.label for file in blanks).most_common(1)
     if len(blanks) - count > max(1, _MOST_BLANK * sum(file.label != emptiest for file in files)):
         raise UserError(f"{finding}. {_advice(blanks[0].traits, decoding)}")
@@ -141,22 +145,28 @@ def _check_blanks(files: Sequence[_File], decoding: Decoding) -> list[str]:
 
 
 def _shows_nothing(traits: Traits, decoding: Decoding) -> bool:
+    if why_lost(traits, decoding):
+        return True
     if traits.contrasts:
         contrasts = dict(zip(BACKGROUNDS, traits.contrasts, strict=True))
         return contrasts.get(decoding.background or WHITE, math.inf) <= FAINT
-    if traits.extremes:
+    if traits.extremes and decoding.value_range:
         darkest, brightest = decoding.to_bytes(np.array(traits.extremes)).tolist()
         # An even gray can still tell classes apart, which black and white after clipping cannot.
         return brightest - darkest <= FAINT and (traits.spread > 0 or darkest in (0, 255))
-    return 0 < traits.spread <= FAINT
+    return not traits.extremes and 0 < traits.spread <= FAINT
 
 
 def _advice(traits: Traits, decoding: Decoding) -> str:
+    if traits.contrasts and max(traits.contrasts) > FAINT:
+        return (
+            f"It vanishes on the background {decoding.background or WHITE}. Train on such images."
+        )
     if traits.contrasts:
         return "Nothing in it is visible. Save the images without their alpha channel."
-    if traits.extremes and traits.spread and decoding.value_range:
+    if traits.extremes and traits.spread:
         return (
-            "Its values go from {:g} to {:g}, and the data set's from {:g} to {:g}. Save all "
-            "images on one scale, or set {}.value_range."
-        ).format(*traits.extremes, *decoding.value_range, _SETTING)
+            "Its values go from {:g} to {:g}, and the model's from {:g} to {:g}. Save all "
+            "images on one scale, or train with another {}.value_range."
+        ).format(*traits.extremes, *(decoding.value_range or FULL_RANGE), _SETTING)
     return "Its pixels are all but equal. Check how the images were saved."

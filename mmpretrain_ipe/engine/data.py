@@ -12,7 +12,7 @@ from mmpretrain_ipe.datasets.batch import collate
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
 from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
-from mmpretrain_ipe.datasets.survey import sample_split, survey
+from mmpretrain_ipe.datasets.survey import check_test_split, sample_split, survey
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.decoding import DEFAULT
@@ -91,7 +91,7 @@ class RunData:
         if name != "test" or self.trained_on is None:
             return getattr(self._splits, name), self._splits.classes
         split, notes = first_then_rest(partial(self._source.load_test, *self.trained_on))
-        _log(notes)
+        _log([*notes, *check_test_split(split, self.decoding)])
         return split, self.trained_on[0]
 
 

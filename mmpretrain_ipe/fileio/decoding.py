@@ -12,6 +12,7 @@ from mmpretrain_ipe.errors import UserError
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
+FULL_RANGE = (0, 65535)
 
 
 @dataclass(frozen=True)

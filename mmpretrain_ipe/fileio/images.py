@@ -19,6 +19,7 @@ from pillow_heif import register_heif_opener
 
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
+from mmpretrain_ipe.fileio.wide_tiff import WideTiff
 from mmpretrain_ipe.utils.cores import usable_cores
 
 MAX_PIXELS = 160 * 10**6
@@ -28,7 +29,7 @@ SUFFIXES = frozenset(
     | {".ppm", ".pgm", ".pnm", ".avif", ".heic", ".heif", ".hif"}
 )
 _TINY_BYTES = 8000
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "HEIF", WideTiff.format)
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
     | {"lost+found", "thumbs.db", "desktop.ini"}
@@ -122,9 +123,9 @@ def stored_pixels(
         exact: Also get the values that Pillow would alter. It cuts 16-bit colour to 8 bits, and
             stretches each PGM or PPM file by the maximum in its header.
     """
-    if exact and _pillow_would_alter(image):
+    if isinstance(image, WideTiff) or (exact and _pillow_would_alter(image)):
         pixels = _read_with_opencv(image)
-        return pixels if image.format == "TIFF" else _turn_array(pixels, _turn(image))
+        return _turn_array(pixels, _turn(image)) if image.format == "PNG" else pixels
     if min_size is not None:
         image.draft(None, (min_size, min_size))
     image.load()
@@ -253,6 +254,7 @@ def _formats() -> tuple[str, ...]:
     """Name the decoders to try. Left open, Pillow would also hand PostScript to Ghostscript."""
     Image.init()
     register_heif_opener()
+    Image.register_open(WideTiff.format, WideTiff, WideTiff.accepts)
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 

@@ -9,7 +9,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mmpretrain_ipe.fileio.decoding import WHITE, Colour, Decoding, has_alpha, without_alpha
+from mmpretrain_ipe.fileio.decoding import (
+    FULL_RANGE,
+    WHITE,
+    Colour,
+    Decoding,
+    has_alpha,
+    without_alpha,
+)
 from mmpretrain_ipe.fileio.images import content_digest, open_image, read_file, stored_pixels
 
 #: What may go behind transparent parts, the most natural first.
@@ -29,6 +36,7 @@ class Traits:
         colour: The colour of an 8-bit image that has only one.
         extremes: The least and the greatest value of an image of more than 8 bits.
         bulk: The same without dead and hot pixels.
+        stored_as: NumPy's name for the type of its values.
         contrasts: For an image with transparent parts, by how many levels the rest stands out from
             each of ``BACKGROUNDS``.
     """
@@ -38,6 +46,7 @@ class Traits:
     colour: Colour | None = None
     extremes: tuple[float, float] | None = None
     bulk: tuple[float, float] | None = None
+    stored_as: str = "uint8"
     contrasts: tuple[float, ...] | None = None
 
 
@@ -78,11 +87,11 @@ def why_lost(traits: Traits, decoding: Decoding) -> str | None:
     if not traits.bulk or not traits.spread:
         return None
     low, high = traits.bulk
-    black, white = decoding.value_range or (0, 65535)
+    black, white = decoding.value_range or FULL_RANGE
     if decoding.value_range:  # A dark image within the range may well show an empty scene.
         lost = low < 2 * black - white or high > 2 * white - black
     else:
-        lost = 1 < high < 256
+        lost = traits.stored_as == "uint16" and high < 256
     scales = f"its values go from {low:g} to {high:g}, and this model's from {black:g} to {white:g}"
     return scales if lost else None
 
@@ -102,7 +111,7 @@ def _deep_traits(pixels: np.ndarray, format: str | None) -> Traits:
         own_scale = Decoding((0, max(high, 1)))
         contrasts = traits_of(Image.fromarray(own_scale.to_bytes(pixels))).contrasts
     bulk = float(smooth.min()), float(smooth.max())
-    return Traits(format, high - low, None, (low, high), bulk, contrasts)
+    return Traits(format, high - low, None, (low, high), bulk, pixels.dtype.name, contrasts)
 
 
 def _contrasts(image: Image.Image) -> tuple[float, ...]:

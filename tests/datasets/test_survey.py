@@ -125,6 +125,14 @@ def test_two_scales_in_one_set_are_refused(tmp_path):
         training_set(tmp_path)
 
 
+def test_test_images_on_another_scale_are_refused(tmp_path):
+    write_set(tmp_path, "8 bits in 16")
+    data = RunData(dict(type="FileSource", root=tmp_path))
+    data.trained_on = ("a", "b", "c"), np.zeros(0, np.uint64)
+    with pytest.raises(UserError, match="and the model's from 0 to 65535"):
+        data.dataset(dict(type="LongTailDataset", split="test", pipeline=WHOLE))
+
+
 def test_one_class_may_be_empty_scenes(tmp_path):
     write_set(tmp_path, "12 bits in 16")
     for path in tmp_path.glob("a/*"):

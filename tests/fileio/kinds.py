@@ -46,6 +46,7 @@ EXACT = {
     "PGM": (".pgm", _pgm),
     "PPM": (".ppm", _opencv(lambda gray: np.dstack([_wide(gray)] * 3))),
     "float": (".tif", _pillow(lambda gray: np.float32(gray / 255))),
+    "double": (".tif", _opencv(lambda gray: gray / 255)),
     "32 bits": (".tif", _pillow(lambda gray: gray.astype(np.int32) * 4096)),
     "white on transparent": (".png", _pillow(_cut_out(255))),
     "black on transparent": (".png", _pillow(lambda gray: _cut_out(0)(255 - gray))),
@@ -56,6 +57,7 @@ EXACT = {
 CLOSE = {
     "thermal": (".png", _pillow(lambda gray: _wide(gray, 2) + 29000)),
     "signed": (".tif", _opencv(lambda gray: gray.astype(np.int16) * 8 - 1024)),
+    "colour float": (".tif", _opencv(lambda gray: np.float32(np.dstack([gray / 128 - 1] * 3)))),
     "kelvin": (".tif", _pillow(lambda gray: np.float32(280 + gray / 20))),
     "tiny floats": (".tif", _pillow(lambda gray: np.float32(gray * 1e-6))),
     "HEIC": (".HEIC", lambda path, gray: from_pillow(Image.fromarray(gray)).save(path)),

@@ -1,9 +1,10 @@
 """Telling segmentation masks from photos: a mask has its photo's name, and few colours."""
 
+import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _NUMBERS = re.compile(r"\d+")
 # The most colours of a mask that is called one, and of a mask that only shares its photo's name.
 _NAMED_COLOURS, _UNNAMED_COLOURS = 64, 8
 _SAMPLED_SIDE = 96
-_TRIED_PHOTOS = 4
+_TRIED_PHOTOS, _TRIED_PAIRS = 4, 40
 
 
 class _Look(NamedTuple):
@@ -31,43 +32,49 @@ class _Look(NamedTuple):
     two_tone: float
 
 
+_Test = Callable[[_Look, _Look], bool]
+
+
 def find_masks(paths: Sequence[str], labels: Sequence[int]) -> dict[str, str]:
     """Map each mask among a split's readable files to its photo.
 
     Only files whose names pair up are opened.
     """
+    label_of = dict(zip(paths, labels, strict=True))
+    masks = _confirmed(_named_pairs(label_of), label_of, _is_named_mask)
+    rest = {path: label for path, label in label_of.items() if path not in masks}
+    return masks | _confirmed(_unnamed_pairs(rest), rest, _is_unnamed_mask)
+
+
+def _confirmed(
+    pairs: Mapping[str, list[str]], label_of: Mapping[str, int], is_mask: _Test
+) -> dict[str, str]:
+    """Keep the pairs that look like a mask and its photo, in classes where that is the rule."""
     look = cache(_look)
 
-    def photo_of_named(mask: str) -> str | None:
-        if not _is_plain(own := look(mask)):
-            return None
-        return next((photo for photo in named[mask] if _is_plainer(own, look(photo))), None)
+    def photo_of(path: str) -> str | None:
+        return next((photo for photo in pairs[path] if is_mask(look(path), look(photo))), None)
 
-    def photo_of_unnamed(mask: str) -> str | None:
-        if (own := look(mask)).colours > _UNNAMED_COLOURS:
-            return None
-        photos = (photo for photo in unnamed[mask] if look(photo).size == own.size)
-        return next((photo for photo in photos if look(photo).colours > 2 * own.colours), None)
-
-    named = _named_pairs(paths, labels)
-    found = zip(named, map_files(photo_of_named, list(named)), strict=True)
-    masks = {mask: photo for mask, photo in found if photo}
-    unnamed = _unnamed_pairs(
-        [pair for pair in zip(paths, labels, strict=True) if pair[0] not in masks]
-    )
-    found = zip(unnamed, map_files(photo_of_unnamed, list(unnamed)), strict=True)
-    likely = {mask: photo for mask, photo in found if photo}
-    # Masks are made for a whole set. A few such pairs among many are plain photos.
-    return masks | likely if 4 * len(likely) >= len(unnamed) else masks
+    by_class = defaultdict(list)
+    for path in pairs:
+        by_class[label_of[path]].append(path)
+    masks = {}
+    for paths in by_class.values():
+        # An odd step, since masks and photos may alternate.
+        tried = map_files(photo_of, paths[:: len(paths) // _TRIED_PAIRS | 1])
+        if 3 * sum(map(bool, tried)) >= len(tried):
+            found = zip(paths, map_files(photo_of, paths), strict=True)
+            masks |= {path: photo for path, photo in found if photo}
+    return masks
 
 
-def _named_pairs(paths: Sequence[str], labels: Sequence[int]) -> dict[str, list[str]]:
+def _named_pairs(label_of: Mapping[str, int]) -> dict[str, list[str]]:
     """Pair ``masks/7.png`` or ``7_mask.png`` with ``7.jpg``, also across classes."""
-    words = [len(_MASK_WORD.findall(path.lower())) for path in paths]
+    words = [len(_MASK_WORD.findall(path.lower())) for path in label_of]
     if len(set(words)) < 2:
         return {}
     groups = defaultdict(list)
-    for path, label, count in zip(paths, labels, words, strict=True):
+    for (path, label), count in zip(label_of.items(), words, strict=True):
         name = _MASK_WORD.sub("", _MASK_ENDING.sub("", _stem(path)))
         groups[tuple(_NUMBERS.findall(name) or _NAME_PARTS.findall(name))].append(
             (path, label, count)
@@ -82,18 +89,17 @@ def _named_pairs(paths: Sequence[str], labels: Sequence[int]) -> dict[str, list[
     return pairs
 
 
-def _unnamed_pairs(files: Sequence[tuple[str, int]]) -> dict[str, list[str]]:
+def _unnamed_pairs(label_of: Mapping[str, int]) -> dict[str, list[str]]:
     """Pair ``7.png``, ``other/7.png`` or ``7_lesion.png`` with ``7.jpg`` of the same class."""
     by_name = defaultdict(list)
-    for path, label in files:
+    for path, label in label_of.items():
         by_name[label, _stem(path)].append(path)
     pairs = {}
     for (label, stem), namesakes in by_name.items():
         for path in namesakes:
-            if not path.lower().endswith((".jpg", ".jpeg")):
-                groups = (by_name.get((label, name), [])[:_TRIED_PHOTOS] for name in _cores(stem))
-                if photos := [photo for group in groups for photo in group if photo != path]:
-                    pairs[path] = photos
+            groups = (by_name.get((label, name), [])[:_TRIED_PHOTOS] for name in _cores(stem))
+            if photos := [photo for group in groups for photo in group if photo != path]:
+                pairs[path] = photos
     return pairs
 
 
@@ -122,9 +128,16 @@ def _look(path: str) -> _Look:
     return _Look(size, colours, float(np.mean((levels < 0.1) | (levels > 0.9))))
 
 
-def _is_plain(look: _Look) -> bool:
-    return look.colours <= _NAMED_COLOURS or look.two_tone >= 0.85
+def _is_named_mask(mask: _Look, photo: _Look) -> bool:
+    shapes = (look.size[0] / look.size[1] for look in (mask, photo))
+    return math.isclose(*shapes, rel_tol=0.05) and _is_plainer(mask, photo, _NAMED_COLOURS)
 
 
-def _is_plainer(mask: _Look, photo: _Look) -> bool:
-    return 2 * mask.colours < photo.colours or 2 * (1 - mask.two_tone) < 1 - photo.two_tone
+def _is_unnamed_mask(mask: _Look, photo: _Look) -> bool:
+    return mask.size == photo.size and _is_plainer(mask, photo, _UNNAMED_COLOURS)
+
+
+def _is_plainer(mask: _Look, photo: _Look, most_colours: int) -> bool:
+    if mask.colours <= most_colours and 2 * mask.colours < photo.colours:
+        return True
+    return mask.two_tone >= 0.85 and 3 * (1 - mask.two_tone) < 1 - photo.two_tone

@@ -33,6 +33,7 @@ def used(splits):
     ("photos", "masks", "change"),
     [
         ("{name}/{n}.jpg", "{name}/{n}.png", binary),
+        ("{name}/{n}.png", "{name}/{n}.jpg", binary),
         ("{name}/{n}.png", "{name}/{n}_lesion.png", binary),
         ("{name}/{n}.png", "{name}/{n}.tif", lambda pixels: np.uint16(pixels[..., 0] // 64)),
         ("{name}/{n}.jpg", "{name}/{n}_mask.jpg", binary),
