@@ -19,7 +19,7 @@ from pillow_heif import register_heif_opener
 
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
-from mmpretrain_ipe.fileio.wide_tiff import WideTiff
+from mmpretrain_ipe.fileio.wide_tiff import WideTiff, read_tiff
 from mmpretrain_ipe.utils.cores import usable_cores
 
 MAX_PIXELS = 160 * 10**6
@@ -53,7 +53,8 @@ _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 # Pillow warns from 89 megapixels, which phones exceed. MAX_PIXELS guards in its place.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF data", module="PIL")
+# Malformed EXIF tags leave the pixels sound, and the warnings do not name the file.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 Result = TypeVar("Result")
 
@@ -124,8 +125,7 @@ def stored_pixels(
             stretches each PGM or PPM file by the maximum in its header.
     """
     if isinstance(image, WideTiff) or (exact and _pillow_would_alter(image)):
-        pixels = _read_with_opencv(image)
-        return _turn_array(pixels, _turn(image)) if image.format == "PNG" else pixels
+        return _turn_array(_read_exactly(image), _turn(image))
     if min_size is not None:
         image.draft(None, (min_size, min_size))
     image.load()
@@ -291,8 +291,9 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 def _turn_array(pixels: np.ndarray, turn: Image.Transpose | None) -> np.ndarray:
     if turn is None:
         return pixels
-    bands = [Image.fromarray(band).transpose(turn) for band in cv2.split(pixels)]
-    return cv2.merge([np.asarray(band) for band in bands])
+    bands = np.moveaxis(np.atleast_3d(pixels).astype(np.float32), -1, 0)
+    turned = np.dstack([np.asarray(Image.fromarray(band).transpose(turn)) for band in bands])
+    return (turned if pixels.ndim == 3 else turned[..., 0]).astype(pixels.dtype)
 
 
 def _pillow_would_alter(image: Any) -> bool:
@@ -306,9 +307,10 @@ def _pillow_would_alter(image: Any) -> bool:
     return image.mode in ("RGB", "RGBA") and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]
 
 
-def _read_with_opencv(image: Any) -> np.ndarray:
-    """OpenCV turns a TIFF upright, and no other format."""
+def _read_exactly(image: Any) -> np.ndarray:
     image.fp.seek(0)
+    if image.format in ("TIFF", WideTiff.format):
+        return read_tiff(image.fp)
     pixels = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise ValueError("it is truncated or damaged")

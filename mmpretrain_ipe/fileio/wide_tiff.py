@@ -1,14 +1,14 @@
-"""The header of a TIFF whose values Pillow has no mode for, such as doubles or colour floats."""
+"""TIFFs of more than 8 bits that Pillow cuts short or has no mode for: colour, and doubles."""
 
 from typing import Any
 
-from PIL import ExifTags, ImageFile, TiffImagePlugin
-
-_BIG_TIFF = 43
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+from tifffile import EXTRASAMPLE, TiffFile
 
 
 class WideTiff(ImageFile.ImageFile):
-    """A Pillow plugin that gives only the size, so that it is checked before OpenCV decodes."""
+    """A Pillow plugin that reads only the header, so that the size is checked as for any file."""
 
     format = "WIDE_TIFF"
 
@@ -19,15 +19,23 @@ class WideTiff(ImageFile.ImageFile):
 
     def _open(self) -> None:
         file: Any = self.fp
-        header = file.read(8)
-        if _BIG_TIFF in header[2:4]:
-            header += file.read(8)
-        tags = TiffImagePlugin.ImageFileDirectory_v2(header)
-        file.seek(tags.next)
-        tags.load(file)
-        if tags.get(ExifTags.Base.SamplesPerPixel, 1) not in (1, 3, 4):
-            raise ValueError("it is neither gray, RGB nor RGBA")
-        if min(tags.get(ExifTags.Base.BitsPerSample, [1])) <= 8:
+        page = TiffFile(file).pages.first
+        if page.bitspersample <= 8:
             raise SyntaxError("not a TIFF of more than 8 bits")  # Pillow's word for "not mine".
-        self._size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        self._mode = "F"
+        self._size, self._mode = (page.imagewidth, page.imagelength), "F"
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+        self.info["exif"] = exif.tobytes()
+
+
+def read_tiff(file: Any) -> np.ndarray:
+    """Read the first page's values as ``(H, W)`` or ``(H, W, C)``. OpenCV garbles some layouts."""
+    page = TiffFile(file).pages.first
+    pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+    if page.samplesperpixel == 4 and page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
+        return pixels[..., :3]
+    if page.samplesperpixel not in (1, 3) and (
+        page.samplesperpixel > 4 or EXTRASAMPLE.UNSPECIFIED in page.extrasamples
+    ):
+        raise ValueError(f"its {page.samplesperpixel} channels are neither gray nor RGB")
+    return pixels

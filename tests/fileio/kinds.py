@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 from pillow_heif import from_pillow
+from tifffile import imwrite
 
 
 def _opencv(change):
@@ -12,6 +13,10 @@ def _opencv(change):
 
 def _pillow(change, **options):
     return lambda path, gray: Image.fromarray(change(gray)).save(path, **options)
+
+
+def _tiff(change, **options):
+    return lambda path, gray: imwrite(path, change(gray), photometric="rgb", **options)
 
 
 def _pgm(path, gray):
@@ -43,6 +48,18 @@ EXACT = {
     "turned TIFF": (".tif", _turned(lambda gray: _wide(gray, 4))),
     "colour PNG": (".png", _opencv(lambda gray: np.dstack([_wide(gray, 4)] * 3))),
     "colour TIFF": (".tif", _opencv(lambda gray: np.dstack([_wide(gray, 16)] * 3))),
+    "planar TIFF": (
+        ".tif",
+        _tiff(lambda gray: np.stack([_wide(gray)] * 3), planarconfig="separate"),
+    ),
+    "colour and infrared": (
+        ".tif",
+        _tiff(lambda gray: np.dstack([_wide(gray)] * 4), extrasamples=[0]),
+    ),
+    "turned colour floats": (
+        ".tif",
+        _tiff(lambda gray: np.dstack([np.rot90(gray) / 255] * 3), extratags=[(274, 3, 1, 6)]),
+    ),
     "PGM": (".pgm", _pgm),
     "PPM": (".ppm", _opencv(lambda gray: np.dstack([_wide(gray)] * 3))),
     "float": (".tif", _pillow(lambda gray: np.float32(gray / 255))),
