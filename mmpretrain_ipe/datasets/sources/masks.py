@@ -20,6 +20,7 @@ _NAME_PARTS = re.compile(r"[^\W_]+")
 _NUMBERS = re.compile(r"\d+")
 # The most colours of a mask that is called one, and of a mask that only shares its photo's name.
 _NAMED_COLOURS, _UNNAMED_COLOURS = 64, 8
+_TWO_TONE = 0.8
 _SAMPLED_SIDE = 96
 _TRIED_PHOTOS, _TRIED_PAIRS = 4, 40
 
@@ -32,7 +33,8 @@ class _Look(NamedTuple):
     two_tone: float
 
 
-_Test = Callable[[_Look, _Look], bool]
+#: Judges a possible mask by its look, its photo's, and whether the two are of one class.
+_Test = Callable[[_Look, _Look, bool], bool]
 
 
 def find_masks(paths: Sequence[str], labels: Sequence[int]) -> dict[str, str]:
@@ -53,7 +55,10 @@ def _confirmed(
     look = cache(_look)
 
     def photo_of(path: str) -> str | None:
-        return next((photo for photo in pairs[path] if is_mask(look(path), look(photo))), None)
+        for photo in pairs[path]:
+            if is_mask(look(path), look(photo), label_of[path] == label_of[photo]):
+                return photo
+        return None
 
     by_class = defaultdict(list)
     for path in pairs:
@@ -128,16 +133,18 @@ def _look(path: str) -> _Look:
     return _Look(size, colours, float(np.mean((levels < 0.1) | (levels > 0.9))))
 
 
-def _is_named_mask(mask: _Look, photo: _Look) -> bool:
-    shapes = (look.size[0] / look.size[1] for look in (mask, photo))
-    return math.isclose(*shapes, rel_tol=0.05) and _is_plainer(mask, photo, _NAMED_COLOURS)
+def _is_named_mask(mask: _Look, photo: _Look, same_class: bool) -> bool:
+    if not math.isclose(*(look.size[0] / look.size[1] for look in (mask, photo)), rel_tol=0.05):
+        return False
+    # A small object on white is nearly as plain as its mask, so within a class the name decides.
+    return (same_class and mask.two_tone >= _TWO_TONE) or _is_plainer(mask, photo, _NAMED_COLOURS)
 
 
-def _is_unnamed_mask(mask: _Look, photo: _Look) -> bool:
-    return mask.size == photo.size and _is_plainer(mask, photo, _UNNAMED_COLOURS)
+def _is_unnamed_mask(mask: _Look, photo: _Look, same_class: bool) -> bool:
+    return same_class and mask.size == photo.size and _is_plainer(mask, photo, _UNNAMED_COLOURS)
 
 
 def _is_plainer(mask: _Look, photo: _Look, most_colours: int) -> bool:
     if mask.colours <= most_colours and 2 * mask.colours < photo.colours:
         return True
-    return mask.two_tone >= 0.85 and 3 * (1 - mask.two_tone) < 1 - photo.two_tone
+    return mask.two_tone >= _TWO_TONE and 3 * (1 - mask.two_tone) < 1 - photo.two_tone

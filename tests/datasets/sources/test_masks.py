@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -64,6 +65,18 @@ def test_masks_are_left_out_in_training_and_in_a_later_test(tmp_path, load, phot
 )
 def test_photos_and_drawings_with_like_names_are_kept(tmp_path, load, first, second, change):
     wanted = write(tmp_path, first) | write(tmp_path, second, change, seed=2)
+    assert used(load(FileSource(tmp_path))) == wanted
+
+
+def test_blurred_masks_of_small_objects_on_white(tmp_path, load):
+    def on_white(pixels):
+        return np.pad(pixels[::3, ::3, 0], 21, constant_values=255)
+
+    def outline(pixels):
+        return cv2.blur(np.uint8(on_white(pixels) < 200) * 255, (2, 2))
+
+    wanted = write(tmp_path, "{name}/{n}.png", on_white)
+    write(tmp_path, "{name}/{n}_mask.jpg", outline)
     assert used(load(FileSource(tmp_path))) == wanted
 
 
