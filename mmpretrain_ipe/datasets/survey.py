@@ -165,8 +165,9 @@ def _advice(traits: Traits, decoding: Decoding) -> str:
     if traits.contrasts:
         return "Nothing in it is visible. Save the images without their alpha channel."
     if traits.extremes and traits.spread:
+        (low, high), (black, white) = traits.extremes, decoding.value_range or FULL_RANGE
         return (
-            "Its values go from {:g} to {:g}, and the model's from {:g} to {:g}. Save all "
-            "images on one scale, or train with another {}.value_range."
-        ).format(*traits.extremes, *(decoding.value_range or FULL_RANGE), _SETTING)
+            f"Its values go from {low:g} to {high:g}, and the model's from {black:g} to {white:g}. "
+            f"Save all images on one scale, or train with another {_SETTING}.value_range."
+        )
     return "Its pixels are all but equal. Check how the images were saved."

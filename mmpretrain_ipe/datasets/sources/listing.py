@@ -9,7 +9,7 @@ import numpy as np
 
 from mmpretrain_ipe.datasets.sources.splits import Split
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.utils.class_names import ClassIndex, name_key
+from mmpretrain_ipe.utils.class_names import ClassIndex, group_key
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -87,25 +87,19 @@ def class_name(text: str) -> str:
 
 def training_spellings(names: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
     """Map each name that stands for a training class to that class: ``Red_Fox`` to ``red fox``."""
-    index, exact = ClassIndex(classes), set(classes)
-    found = {
-        name: name if name in exact else _has_one_meaning(name) and index.find(name)
-        for name in names
+    index, keys = ClassIndex(classes), set(map(group_key, classes))
+    # The keys keep the letter "a" from standing for the class "A".
+    return {
+        name: known for name in names if group_key(name) in keys and (known := index.find(name))
     }
-    return {name: known for name, known in found.items() if known}
 
 
 def lookalikes(names: Iterable[str]) -> list[str]:
     """Give the first set of names that differ only in letter case or separators, if any do."""
     groups = defaultdict(list)
-    for name in filter(_has_one_meaning, names):
-        groups[name_key(name)].append(name)
+    for name in names:
+        groups[group_key(name)].append(name)
     return next((group for group in groups.values() if len(group) > 1), [])
-
-
-def _has_one_meaning(name: str) -> bool:
-    """In letters and symbols, such as ``A`` and ``a`` or ``Co`` and ``CO``, the case counts."""
-    return len(name) > 2
 
 
 def some(items: Sequence[object], limit: int = 5) -> str:

@@ -63,7 +63,7 @@ def _confirmed(
     by_class = defaultdict(list)
     for path in pairs:
         by_class[label_of[path]].append(path)
-    masks = {}
+    masks: dict[str, str] = {}
     for paths in by_class.values():
         # An odd step, since masks and photos may alternate.
         tried = map_files(photo_of, paths[:: len(paths) // _TRIED_PAIRS | 1])
