@@ -17,21 +17,30 @@ if TYPE_CHECKING:
     from mmpretrain_ipe.apis.export import export_onnx
     from mmpretrain_ipe.apis.inferencer import IPEInferencer
     from mmpretrain_ipe.apis.training import train
+    from mmpretrain_ipe.preference.rules_file import save_rules
+    from mmpretrain_ipe.steering.policy import Policy
+    from mmpretrain_ipe.steering.steerer import Steerer
 
 __version__ = "0.1.0"
 __all__ = [
     "IPEInferencer",
+    "Policy",
     "Preference",
     "PreferenceError",
     "Rule",
+    "Steerer",
     "UserError",
     "export_onnx",
     "read_preference",
+    "save_rules",
     "train",
 ]
 _ON_DEMAND = {
     "IPEInferencer": "apis.inferencer",
+    "Policy": "steering.policy",
+    "Steerer": "steering.steerer",
     "export_onnx": "apis.export",
+    "save_rules": "preference.rules_file",
     "train": "apis.training",
 }
 

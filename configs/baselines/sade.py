@@ -3,3 +3,5 @@
 _base_ = "../ipe/resnet32_cifar100lt_quick.py"
 model = dict(head=dict(type="SADEHead"))
 test_cfg = dict(type="SADETestLoop")
+# As published: no bias by class is fitted on held-out images.
+calibration = dict(class_bias=False)

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,34 +21,41 @@ from mmpretrain_ipe.apis.prediction.resampling import Resampler, resampler_for
 from mmpretrain_ipe.datasets.transforms.loading import decoding_of
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.fileio.outputs import check_output, writing
-from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
+from mmpretrain_ipe.models.classifier import IPEClassifier
+from mmpretrain_ipe.preference.names_file import Names
+from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.preference.reading import Request, is_auto
+from mmpretrain_ipe.steering.policy import Policy
 
 OPSET = 18
 # Protocol buffers, and so single ONNX files, end at 2 GiB.
 MAX_BYTES = 2 * 10**9
 # Scores mostly agree to 1e-5, but the two may round a resized pixel to different grey levels.
 TOLERANCE = 0.01
-_LEAST_WEIGHT = 1e-30
+_OUTPUTS = ("scores", "labels", "probability", "needs_review")
 
 
 class _Graph(nn.Module):
     """RGB bytes ``(N, H, W, 3)``, and the preference unless it is fixed, to scores and labels."""
 
-    def __init__(self, model: IPEClassifier, resampler: Resampler | None, fixed: Steering) -> None:
+    def __init__(
+        self, model: IPEClassifier, resampler: Resampler | None, policy: Policy, reviewing: bool
+    ) -> None:
         super().__init__()
-        self.model, self.resampler, self.fixed = model, resampler, fixed
+        self.model, self.resampler, self.policy = model, resampler, policy
+        self.outputs = _OUTPUTS if reviewing else _OUTPUTS[:2]
 
     def forward(
         self, images: Tensor, preference: Tensor | None = None, class_weights: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, ...]:
         pixels = self.resampler(images) if self.resampler else images.permute(0, 3, 1, 2).float()
         features = self.model.features(self.model.data_preprocessor.images(pixels.flip(1)))
-        steering = self.fixed
+        policy = self.policy
         if preference is not None and class_weights is not None:
-            steering = Steering(preference, class_weights.clamp(min=_LEAST_WEIGHT).log())
-        scores = self.model.scorer(features)(steering).softmax(1)
-        return scores, scores.argmax(1)
+            bias = class_weights.clamp(min=0).log()
+            policy = replace(policy, vector=preference, bias=bias, tilted=True)
+        decision = vars(policy.decide(self.model.scorer(features)))
+        return tuple(decision[name] for name in self.outputs)
 
 
 def export_onnx(
@@ -57,6 +65,9 @@ def export_onnx(
     preference_inputs: bool = False,
     images: Images | None = None,
     reader: str | Path | None = None,
+    names: Names | None = None,
+    review_outputs: bool = False,
+    review_below: float | None = None,
 ) -> dict[str, str]:
     """Write the model with its preprocessing and class names, once its scores match PyTorch's.
 
@@ -67,22 +78,31 @@ def export_onnx(
         preference_inputs: Take ``preference`` ``(3,)`` and ``class_weights`` ``(C,)`` as inputs.
         images: What ``preference="auto"`` is estimated from.
         reader: A retrained sentence reader.
+        names: Other names for the classes, as a mapping or a table.
+        review_outputs: Add the outputs ``probability`` and ``needs_review``. A review limit adds
+            them too, as does any rule but recall on one class.
+        review_below: The least probability of a label that needs no review.
 
     Returns:
         The file's metadata: ``classes`` and ``decoding`` as JSON, and ``images`` and
         ``preference`` in words.
     """
     out = Path(out).expanduser()
-    _check_request(out, preference, preference_inputs, images)
-    check_output(out, [checkpoint, preference, reader])
-    inferencer = IPEInferencer(checkpoint, "cpu", reader)
+    _check_request(out, preference, preference_inputs)
+    check_output(out, [checkpoint, preference, reader, names])
+    inferencer = IPEInferencer(checkpoint, "cpu", reader, names=names)
+    preference = UNIFORM if preference_inputs else preference
+    if is_auto(inferencer.steerer.read(preference)) != (images is not None):
+        raise UserError('the preference "auto" is estimated from --images. Give both or neither.')
     model = inferencer.model
     model.predict_precision = "fp32"
     if sum(weight.nbytes for weight in model.parameters()) > MAX_BYTES:
         raise UserError(f"the model is over ONNX's limit of {MAX_BYTES // 10**9} GB for one file.")
-    steering = inferencer.steer(preference, images)
+    policy = inferencer.steer(preference, images, review_below)
+    operating = len(policy.preference.rules) > len(policy.preference.recall_targets)
+    reviewing = review_outputs or review_below is not None or operating
     resampler = resampler_for(inferencer.pipeline, model.input_size)
-    graph = _Graph(model, resampler, steering).eval()
+    graph = _Graph(model, resampler, policy, reviewing).eval()
     exported = _trace(graph, _example(graph, 2, preference_inputs))
     _add_names(exported, model.classes)
     metadata = _describe(graph, preference_inputs)
@@ -95,13 +115,11 @@ def export_onnx(
     return metadata
 
 
-def _check_request(out: Path, preference: Request | None, as_inputs: bool, images: Any) -> None:
+def _check_request(out: Path, preference: Request | None, as_inputs: bool) -> None:
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise UserError(f"{out} is not an .onnx file. Give a name such as model.onnx.")
     if as_inputs and preference is not None:
         raise UserError("the preference is either built in or an input. Ask for one of the two.")
-    if is_auto(preference) != (images is not None):
-        raise UserError('the preference "auto" is estimated from --images. Give both or neither.')
 
 
 def _example(graph: _Graph, count: int, preference_inputs: bool) -> dict[str, Tensor]:
@@ -120,11 +138,13 @@ def _trace(graph: _Graph, inputs: dict[str, Tensor]) -> Any:
     axes = {0: "batch", 1: "height", 2: "width"} if graph.resampler else {0: "batch"}
     try:
         with _quiet(), torch.no_grad():
+            # What the policy computes once and keeps must be real tensors, not traced ones.
+            graph(**inputs)
             program: Any = torch.onnx.export(
                 graph,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=["scores", "labels"],
+                output_names=list(graph.outputs),
                 dynamic_shapes=[axes if name == "images" else None for name in inputs],
                 opset_version=OPSET,
                 dynamo=True,
@@ -160,13 +180,13 @@ def _add_names(exported: Any, classes: tuple[str, ...]) -> None:
     names = [name.encode(errors="backslashreplace") for name in classes]
     exported.graph.initializer.append(make.make_tensor("classes", string, [len(names)], names))
     exported.graph.node.append(make.make_node("Gather", ["classes", "labels"], ["names"]))
-    exported.graph.output.append(make.make_tensor_value_info("names", string, ["batch"]))
+    exported.graph.output.insert(2, make.make_tensor_value_info("names", string, ["batch"]))
 
 
 def _describe(graph: _Graph, preference_inputs: bool) -> dict[str, str]:
-    height, width = graph.model.input_size
+    (height, width), policy = graph.model.input_size, graph.policy
     size = "of any size" if graph.resampler else f"already resized and cropped to {height}x{width}"
-    preference = "\n".join(graph.fixed.explanation) or "All classes count alike."
+    preference = "\n".join([*(policy.reading or ["All classes count alike."]), *policy.outlook])
     if preference_inputs:
         preference = "float32 inputs: preference (head, medium, tail), class_weights (one a class)"
     return {

@@ -20,12 +20,13 @@ from mmpretrain_ipe.engine.features import extract
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.evaluation.scores import summary_scores
 from mmpretrain_ipe.fileio.outputs import check_output
-from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
-from mmpretrain_ipe.models.steering import steer, to_steering
-from mmpretrain_ipe.preference.language import scenario_readings
-from mmpretrain_ipe.preference.preference import Preference, Vector
-from mmpretrain_ipe.preference.reading import is_auto, read_preference
+from mmpretrain_ipe.models.classifier import IPEClassifier
+from mmpretrain_ipe.preference.names_file import Names
+from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.steering.policy import Policy
+from mmpretrain_ipe.steering.scenario_vectors import scenario_vectors
+from mmpretrain_ipe.steering.steerer import Steerer
 from mmpretrain_ipe.visualization.control import choose_control
 from mmpretrain_ipe.visualization.findings import Findings, Outcome
 from mmpretrain_ipe.visualization.page import figure_paths, write_page
@@ -46,8 +47,9 @@ def write_report(
     checkpoint: str | Path,
     data: str | Path | None = None,
     out: str | Path | None = None,
-    preference: str | Path | Sequence[float] | None = None,
+    preference: Request | None = None,
     reader: str | Path | None = None,
+    names: Names | None = None,
 ) -> Report:
     """Score a model on its test images and write the page, as ``tools/report.py`` does.
 
@@ -55,51 +57,74 @@ def write_report(
         checkpoint: A ``model.pth``, or the work directory that holds it.
         data: A folder or a CSV, in place of the data that the model was trained from.
         out: The page. The default is ``report.html`` beside the checkpoint.
-        preference: What the page opens with: a sentence, numbers, a CSV's path, or ``"auto"``.
+        preference: What the page opens with: anything that ``IPEInferencer`` takes.
         reader: A retrained sentence reader.
+        names: Other names for the classes, as a mapping or a table.
     """
     path = Path(checkpoint).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
     page = Path(out).expanduser() if out else path.parent / "report.html"
+    check_page(page, [path, data, preference, reader, names])
+    model, pipeline, stored = saved = load_model(path)
+    steerer = saved.steerer(reader, names)
+    # A bad reader or preference stops the run here, before the long pass over the images.
+    scenario_vectors(steerer, SCENARIOS)
+    policy = None if isinstance(steerer.read(preference), str) else steerer.steer(preference)
+    split, notes = _test_split(stored, data, path)
+    features = _features(model, pipeline, split, stored)
+    policy = policy or steerer.steer(preference, features)
+    title, labels = "/".join(path.absolute().parts[-2:]), torch.tensor(split.labels)
+    findings = examine(steerer, policy, features, labels, title, notes, preference)
+    return Report(page, write_page(findings, page), notes)
+
+
+def check_page(page: Path, inputs: Sequence[object]) -> None:
+    """Refuse a report that could not be written, or would replace a file of the user's."""
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out {page} is not an HTML file. Give a name such as report.html.")
     for output in (page, *figure_paths(page).values()):
-        check_output(output, [path, data, preference, reader])
-    model, pipeline, stored = load_model(path)
-    # A bad reader or preference stops the run here, before the long pass over the images.
-    sentences = _sentence_vectors(model, reader)
-    request = preference
-    if preference is not None and not is_auto(preference):
-        request = read_preference(preference, model.classes, reader)  # type: ignore[assignment]
+        check_output(output, inputs)
 
-    split, notes = _test_split(stored, data, path)
-    features = _features(model, pipeline, split, stored)
-    labels, counts = torch.tensor(split.labels), model.class_counts.cpu()
+
+def examine(
+    steerer: Steerer,
+    policy: Policy,
+    inputs: Tensor,
+    labels: Tensor,
+    title: str,
+    notes: Sequence[str],
+    request: Request | None,
+) -> Findings:
+    """Label test images, given as features or scores, under a policy and at every slider stop."""
+    scoring, counts = steerer.scoring, steerer.scoring.counts
     control = choose_control(len(labels), len(counts))
-    chosen = steer(model, request, features, reader)
-    vectors = [*(scenario.vector for scenario in SCENARIOS), *control.vectors]
-    steerings = [chosen, *(Steering(torch.tensor(vector)) for vector in vectors)]
+    vectors = torch.tensor([*(scenario.vector for scenario in SCENARIOS), *control.vectors])
+    parts = []
+    for logits in tqdm(scoring.scorers(inputs), desc="Trying preferences", unit="batch", delay=3):
+        parts.append(
+            torch.cat([policy.decide(logits).labels[None], scoring.labels(logits, vectors)])
+        )
     first, *rest = (
         Outcome(predicted, summary_scores(predicted, labels, counts))
-        for predicted in _labels(model, features, steerings)
+        for predicted in torch.cat(parts, 1)
     )
-    findings = Findings(
-        title="/".join(path.absolute().parts[-2:]),
-        classes=model.classes,
+    applied = scenario_vectors(steerer, SCENARIOS)
+    return Findings(
+        title=title,
+        classes=steerer.classes,
         train_counts=counts,
         labels=labels,
         notes=notes,
-        request=None if preference is None else _as_typed(preference),
-        explanation=chosen.explanation[:1],
-        vector=tuple(chosen.vector.tolist()),
+        request=_as_typed(request, policy),
+        explanation=policy.explanation if policy.reading else (),
+        vector=tuple(policy.vector.tolist()),
         chosen=first,
         by_scenario=rest[: len(SCENARIOS)],
         control=control,
         by_stop=rest[len(SCENARIOS) :],
-        anchors=model.calibration.anchors,
-        sentences=sentences,
+        anchors=steerer.fitted.anchors,
+        sentences={s.name: tuple(applied[f"steered/{s.name}"].tolist()) for s in SCENARIOS},
     )
-    return Report(page, write_page(findings, page), notes)
 
 
 def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tuple[Split, list[str]]:
@@ -142,23 +167,16 @@ def _features(model: IPEClassifier, pipeline: Compose, split: Split, stored: Che
     return torch.cat([batch["inputs"] for batch in batches])
 
 
-def _labels(model: IPEClassifier, features: Tensor, steerings: Sequence[Steering]) -> Tensor:
-    """As ``model.labels``, with a progress bar for the minutes that thousands of classes take."""
-    chunks = tqdm(list(model.chunks(features)), desc="Trying preferences", unit="batch", delay=3)
-    return torch.cat([model.labels(chunk, steerings) for chunk in chunks], dim=1)
-
-
-def _sentence_vectors(model: IPEClassifier, reader: str | Path | None) -> dict[str, Vector]:
-    """The vector that this model applies for each scenario's sentence."""
-    readings = scenario_readings(reader)
-    preferences = {s.name: Preference(readings[s.name], text=s.sentence) for s in SCENARIOS}
-    return {
-        name: tuple(to_steering(model, preference, reader).vector.tolist())
-        for name, preference in preferences.items()
-    }
-
-
-def _as_typed(preference: str | Path | Sequence[float]) -> str:
-    if isinstance(preference, str | Path):
-        return os.fspath(preference)
-    return ",".join(str(float(number)) for number in preference)
+def _as_typed(request: Request | None, policy: Policy) -> str | None:
+    """What gives the preference after ``--preference``."""
+    if isinstance(request, str | Path):
+        return os.fspath(request)
+    if not policy.reading:
+        return None
+    preference = policy.preference
+    if preference.text is not None:
+        return preference.text
+    if preference.rules or preference.class_weights:
+        return "rules.yaml"
+    numbers = request if isinstance(request, list | tuple) and request else preference.vector
+    return ",".join(str(float(number)) for number in numbers)

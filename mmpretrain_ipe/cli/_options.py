@@ -38,13 +38,35 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
 
 
+def add_names_argument(parser: argparse.ArgumentParser) -> None:
+    """Add ``--names``."""
+    parser.add_argument(
+        "--names",
+        metavar="FILE",
+        help="a table of other names for the classes, such as mel,melanoma,cancer; a name that "
+        "several classes share is a group",
+    )
+
+
+def add_review_argument(parser: argparse.ArgumentParser) -> None:
+    """Add ``--review-below``."""
+    parser.add_argument(
+        "--review-below",
+        type=float,
+        metavar="PROBABILITY",
+        help="mark labels that are less likely to be right as needing review (default: 0.8, or "
+        "what the preference's rules need)",
+    )
+
+
 def add_preference_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add ``--preference`` and ``--reader``."""
+    """Add ``--preference``, ``--names`` and ``--reader``."""
     parser.add_argument(
         "--preference",
-        help='what matters: a sentence ("never miss the rare ones"), head,medium,tail numbers, a '
-        'CSV of counts or weights by class, or "auto" to estimate it from the images',
+        help='what matters: a sentence ("catch 95%% of wolves"), head,medium,tail numbers, a YAML '
+        'file of rules, a table of counts, weights or costs, or "auto" to estimate the class mix',
     )
+    add_names_argument(parser)
     parser.add_argument("--reader", help="a sentence reader from train_reader")
     # argparse would take "-1,1,1" for an unknown option, and hide what is really wrong with it.
     parser._negative_number_matcher = re.compile(r"-\.?\d")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmpretrain_ipe.cli._options import add_preference_arguments
+from mmpretrain_ipe.cli._options import add_preference_arguments, add_review_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="take the preference vector and the class weights as inputs of the model",
     )
+    parser.add_argument(
+        "--review-outputs",
+        action="store_true",
+        help="add the outputs probability and needs_review, as operating rules do by themselves",
+    )
+    add_review_argument(parser)
     parser.add_argument("--images", nargs="+", help='files or folders for --preference "auto"')
 
 
@@ -25,6 +31,14 @@ def run(args: argparse.Namespace) -> None:
 
     out = args.out or f"{Path(args.checkpoint).parent / Path(args.checkpoint).stem}.onnx"
     metadata = export_onnx(
-        args.checkpoint, out, args.preference, args.preference_inputs, args.images, args.reader
+        args.checkpoint,
+        out,
+        args.preference,
+        args.preference_inputs,
+        args.images,
+        args.reader,
+        args.names,
+        args.review_outputs,
+        args.review_below,
     )
     print(f"Wrote {out}; its scores match PyTorch's. Input images: {metadata['images']}.")

@@ -6,7 +6,7 @@ from contextlib import nullcontext, redirect_stdout
 from io import TextIOWrapper
 from pathlib import Path
 
-from mmpretrain_ipe.cli._options import add_preference_arguments
+from mmpretrain_ipe.cli._options import add_preference_arguments, add_review_argument
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.fileio.outputs import check_output
@@ -19,12 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, help="the .csv file to write (default: print the rows)")
     add_preference_arguments(parser)
     parser.add_argument("--top-k", type=int, default=1, help="how many classes to rank (1)")
-    parser.add_argument(
-        "--review-below",
-        type=float,
-        metavar="SCORE",
-        help="mark labels with a lower score as needing review (0.8)",
-    )
+    add_review_argument(parser)
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument("--batch-size", type=int, help="default: chosen for the model and device")
     cache = parser.add_mutually_exclusive_group()
@@ -41,19 +36,20 @@ def run(args: argparse.Namespace) -> None:
     if out:
         if out.suffix.lower() != ".csv" or out.is_dir():
             raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
-        check_output(out, [args.checkpoint, args.preference, args.reader, *args.paths])
+        check_output(out, [args.checkpoint, args.preference, args.reader, args.names, *args.paths])
     inputs = Inputs(args.paths)
 
     # Libraries log to standard output, where the rows may go.
     with redirect_stdout(sys.stderr):
-        from mmpretrain_ipe.apis.inferencer import REVIEW_BELOW, IPEInferencer
+        from mmpretrain_ipe.apis.inferencer import IPEInferencer
 
         cache_dir = None if args.no_cache else args.cache_dir or user_cache()
-        inferencer = IPEInferencer(args.checkpoint, args.device, args.reader, cache_dir)
+        inferencer = IPEInferencer(
+            args.checkpoint, args.device, args.reader, cache_dir, names=args.names
+        )
     top_k = min(args.top_k, len(inferencer.classes))
-    review_below = REVIEW_BELOW if args.review_below is None else args.review_below
     ascii_only = inputs.ascii and "".join(inferencer.classes).isascii()
-    batches = inferencer.stream(inputs, args.preference, top_k, review_below, args.batch_size)
+    batches = inferencer.stream(inputs, args.preference, top_k, args.review_below, args.batch_size)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(newline="")  # Windows would add a second \r to the CSV's \r\n.
     with open_table(out, ascii_only) if out else nullcontext(sys.stdout) as file:

@@ -19,7 +19,9 @@ def run(args: argparse.Namespace) -> None:
     """Write the report."""
     from mmpretrain_ipe.apis.report import write_report
 
-    report = write_report(args.checkpoint, args.data, args.out, args.preference, args.reader)
+    report = write_report(
+        args.checkpoint, args.data, args.out, args.preference, args.reader, args.names
+    )
     for note in report.notes:
         print(note)
     print(f"Wrote {report.page}, and {len(report.figures)} figures beside it.")

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     _check_output(args)
     config = run_config(args)
     config.load_from, config.resume = args.checkpoint, False
-    preference = {"preference": args.preference, "reader": args.reader}
+    preference = {"preference": args.preference, "reader": args.reader, "names": args.names}
     changes = {f"default_hooks.preference.{k}": v for k, v in preference.items() if v is not None}
     changes |= {f"test_cfg.{k}": True for k, on in (("fp16", args.amp), ("flip", args.tta)) if on}
     if args.show or args.show_dir:
@@ -67,4 +67,6 @@ def _check_output(args: argparse.Namespace) -> None:
             "metrics, and the predict command writes a CSV."
         )
     if args.out:
-        check_output(args.out, [args.config, args.checkpoint, args.data, args.preference])
+        check_output(
+            args.out, [args.config, args.checkpoint, args.data, args.preference, args.names]
+        )

@@ -2,12 +2,13 @@
 
 import argparse
 
-from mmpretrain_ipe.cli._options import add_run_arguments, run_config
+from mmpretrain_ipe.cli._options import add_names_argument, add_run_arguments, run_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add MMPretrain's training options and ``--data``."""
     add_run_arguments(parser)
+    add_names_argument(parser)
     parser.add_argument(
         "--resume",
         nargs="?",
@@ -34,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
     config = run_config(args)
     switches = {
         "model.precision": args.amp and "bf16",
+        "default_hooks.preference.names": args.names,
         "auto_scale_lr.enable": args.auto_scale_lr,
     }
     config.merge_from_dict({key: value for key, value in switches.items() if value})

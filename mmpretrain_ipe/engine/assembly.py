@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from mmpretrain.registry import MODELS, TRANSFORMS
 
 from mmpretrain_ipe.datasets.dataset import build_pipeline, is_deterministic
+from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, read_checkpoint, restore
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.stored_config import check_plain, only_registered, without_file_backend
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.classifier import IPEClassifier
+from mmpretrain_ipe.preference.names_file import Names
+from mmpretrain_ipe.steering.state import with_state
+from mmpretrain_ipe.steering.steerer import Steerer
 
 _FACTS = ("classes", "class_counts", "input_size")
 # Arguments that only fetch starting weights, which a checkpoint's own weights then replace.
@@ -43,12 +47,20 @@ def without_starting_weights(config: Any) -> Any:
     return config
 
 
-def load_model(path: str | Path) -> tuple[IPEClassifier, Compose, Checkpoint]:
-    """Open a checkpoint on its own, building only registered types from its stored config.
+class SavedModel(NamedTuple):
+    """An opened checkpoint: the network in evaluation mode on the CPU, and its test pipeline."""
 
-    Returns:
-        The model in evaluation mode on the CPU, its test pipeline, and the checkpoint.
-    """
+    network: IPEClassifier
+    pipeline: Compose
+    checkpoint: Checkpoint
+
+    def steerer(self, reader: str | Path | None = None, names: Names | None = None) -> Steerer:
+        """The calibrated Steerer, with a retrained sentence reader or more class names."""
+        return with_state(new_steerer(self.network, reader, names), self.checkpoint)
+
+
+def load_model(path: str | Path) -> SavedModel:
+    """Open a checkpoint on its own, building only registered types from its stored config."""
     checkpoint = read_checkpoint(path)
     with config_errors(f"copy in {path}"), only_registered(path):
         config = checkpoint["config"]
@@ -66,4 +78,4 @@ def load_model(path: str | Path) -> tuple[IPEClassifier, Compose, Checkpoint]:
         pipeline = build_pipeline(steps)
         model = build_classifier(model_config, checkpoint)
     restore(model, checkpoint, path)
-    return model.eval(), pipeline, checkpoint
+    return SavedModel(model.eval(), pipeline, checkpoint)

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -12,14 +11,14 @@ import torch
 
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import replacing
-from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.peft.clip_vit import CLIPViT
+from mmpretrain_ipe.steering.state import STATE_TYPES, from_format_1, steerer_state
+from mmpretrain_ipe.steering.steerer import Steerer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.pth"
 Checkpoint = dict[str, Any]
-_CALIBRATION = tuple(field.name for field in fields(Calibration))
 _REQUIRED: dict[str, Any] = {
     "config": dict,
     "classes": list,
@@ -27,7 +26,7 @@ _REQUIRED: dict[str, Any] = {
     "input_size": list | tuple,
     "state_dict": dict,
     "seen": torch.Tensor,
-    **dict.fromkeys(_CALIBRATION, object),
+    "held_out_labels": torch.Tensor,
 }
 
 
@@ -46,7 +45,9 @@ def plain(value: Any) -> Any:
     return getattr(value, "__name__", str(value))
 
 
-def pack(model: IPEClassifier, config: Mapping[str, Any], seen: np.ndarray) -> Checkpoint:
+def pack(
+    model: IPEClassifier, steerer: Steerer, config: Mapping[str, Any], seen: np.ndarray
+) -> Checkpoint:
     """Everything needed to use the model.
 
     Args:
@@ -61,7 +62,7 @@ def pack(model: IPEClassifier, config: Mapping[str, Any], seen: np.ndarray) -> C
         "state_dict": model.state_dict(),
         "base_weights": _base_weights(model),
         "seen": torch.from_numpy(seen.astype(np.uint64).view(np.int64)),
-        **vars(model.calibration),
+        **steerer_state(steerer),
     }
 
 
@@ -89,7 +90,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
 
 
 def read_checkpoint(path: str | Path) -> Checkpoint:
-    """Load one of our checkpoints as plain data, running nothing from it."""
+    """Load one of our checkpoints as plain data in today's format, running nothing from it."""
     if not Path(path).is_file():
         raise UserError(
             f"there is no checkpoint at {path}. Training leaves {MODEL_FILE}; give that."
@@ -112,12 +113,19 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             f"{path} has format version {version}, newer than this release reads "
             f"({FORMAT_VERSION}). Upgrade mmpretrain_ipe."
         )
-    for key, kind in _REQUIRED.items():
-        if key not in checkpoint or not isinstance(checkpoint[key], kind):
-            raise UserError(f"{path} is damaged: it has no {key}. Use another checkpoint.")
+    _check_keys(checkpoint, _REQUIRED, path)
     if not _checksums_hold(path):
         raise UserError(f"{path} is damaged: a checksum fails. Copy it again.")
+    if version == 1:
+        checkpoint |= {**from_format_1(checkpoint), "format_version": FORMAT_VERSION}
+    _check_keys(checkpoint, STATE_TYPES, path)
     return checkpoint
+
+
+def _check_keys(checkpoint: Checkpoint, types: Mapping[str, Any], path: str | Path) -> None:
+    for key, kind in types.items():
+        if key not in checkpoint or not isinstance(checkpoint[key], kind):
+            raise UserError(f"{path} is damaged: it has no {key}. Use another checkpoint.")
 
 
 def _checksums_hold(path: str | Path) -> bool:
@@ -130,7 +138,7 @@ def _checksums_hold(path: str | Path) -> bool:
 
 
 def restore(model: IPEClassifier, checkpoint: Checkpoint, path: str | Path) -> None:
-    """Load weights and calibration, refusing any difference from the model."""
+    """Load the weights, refusing any difference from the model."""
     if tuple(checkpoint["classes"]) != model.classes:
         odd = sorted(set(checkpoint["classes"]) ^ set(model.classes))
         raise UserError(
@@ -155,4 +163,3 @@ def restore(model: IPEClassifier, checkpoint: Checkpoint, path: str | Path) -> N
             "Restore those weights, or train anew."
         )
     model.load_state_dict(stored)
-    model.calibration = Calibration(**{name: checkpoint[name] for name in _CALIBRATION})

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from inspect import signature
 from itertools import count
@@ -22,19 +23,21 @@ from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
 from mmpretrain_ipe.engine.best import watched_scores, with_score_rules
-from mmpretrain_ipe.engine.calibration import calibrate
+from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
 from mmpretrain_ipe.engine.features import extract, gather
+from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
 from mmpretrain_ipe.engine.saving import Saver
-from mmpretrain_ipe.engine.work_dir import latest_checkpoint, reserved
+from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.classifier import IPEClassifier
-from mmpretrain_ipe.preference.reading import Request
+from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.steering.state import steerer_state, with_state
+from mmpretrain_ipe.steering.steerer import Steerer
 from mmpretrain_ipe.utils.hardware import device_name
 from mmpretrain_ipe.utils.processes import on_first
 
@@ -53,13 +56,9 @@ class IPERunner(Runner):
     the options of :func:`~mmpretrain_ipe.engine.calibration.calibrate`.
 
     Attributes:
-        preference: What validation and testing are steered by. ``TextPreferenceHook`` sets it.
-        reader: The sentence reader's file, if it is not the shipped one.
         metrics: The results of the last test.
     """
 
-    preference: Request | None = None
-    reader: str | None = None
     metrics: dict[str, Any] | None = None
     model: Any
     _load_from: Any
@@ -71,6 +70,17 @@ class IPERunner(Runner):
     def classifier(self) -> IPEClassifier:
         """The model, without the wrapper that many processes need."""
         return self.model.module if is_model_wrapper(self.model) else self.model
+
+    @cached_property
+    def steerer(self) -> Steerer:
+        """What validation and testing go through. Training's end or a checkpoint calibrates it."""
+        return self._new_steerer()
+
+    def _new_steerer(self) -> Steerer:
+        hook = TextPreferenceHook.among(self.hooks)
+        steerer = new_steerer(self.classifier, hook.reader, hook.names)
+        steerer.keep_prior = not self.cfg.get("calibration", {}).get("class_bias", True)
+        return steerer
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.launcher == "pytorch" and "RANK" not in os.environ:
@@ -137,7 +147,7 @@ class IPERunner(Runner):
         model, training = self.classifier, dataloader is self._train_dataloader
         dataset = self._train_dataset if training else self.data.dataset(dataloader["dataset"])
         once = training and model.frozen and not len(model.data_preprocessor.augments)
-        device = model.positions.device
+        device = model.device
         return build_loader(
             dataset, dataloader, seed, device, training, model.encode if once else None
         )
@@ -175,16 +185,14 @@ class IPERunner(Runner):
             self.logger.disabled = was_disabled
 
     def train(self) -> nn.Module:
-        """Train, save, calibrate on the held-out images, save again, and test."""
+        """Train, calibrate on the held-out images, save, and test."""
         with reserved(Path(self.work_dir)):
             self._prepare_training()
             test_loop = self.test_loop
             super().train()
             self._has_loaded = True
-            self._adopt_saved_weights()
-            self.classifier.calibration = Calibration(self.classifier.least_temperature or 1.0)
-            self._save(files.MODEL_FILE)
-            if self.val_loop is not None and len(self.val_dataloader.dataset):
+            with self._weights_kept_safe():
+                self._adopt_saved_weights()
                 metric = test_loop and test_loop.metric
                 self._calibrate(metric.scenarios if metric else SCENARIOS)
                 self._save(files.MODEL_FILE)
@@ -194,6 +202,20 @@ class IPERunner(Runner):
             else:
                 self.logger.info("There are no test images, so there are no scores.")
         return self.model
+
+    @contextmanager
+    def _weights_kept_safe(self) -> Iterator[None]:
+        """``model.pth`` is always calibrated, so until then ``--resume`` needs the last epoch."""
+        last = Path(self.work_dir, EPOCH_FILE.format(self.epoch))
+        if temporary := not on_first(lambda: self._saver.has(last)):
+            self._save(last.name, self.epoch)
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.logger.info("Training is finished, but not calibration. Go on with --resume.")
+            raise
+        if temporary:
+            on_first(last.unlink)
 
     def _prepare_training(self) -> None:
         with config_errors("calibration"):
@@ -208,6 +230,7 @@ class IPERunner(Runner):
             self.model = self.wrap_model(
                 self.cfg.get("model_wrapper_cfg"), self._model_for_training()
             )
+            self.steerer = self._new_steerer()
         for hook in self.hooks:
             if isinstance(hook, CheckpointHook):
                 self._saver.take_over(hook)
@@ -238,29 +261,36 @@ class IPERunner(Runner):
         return self.metrics
 
     def _calibrate(self, scenarios: Any) -> None:
-        model, options = self.classifier.eval(), self.cfg.get("calibration", {})
-        held_out = gather(extract(model, self.val_dataloader))
-        self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
+        model, options = self.classifier.eval(), dict(self.cfg.get("calibration", {}))
+        held_out = dict.fromkeys(("inputs", "labels"), torch.zeros(0))
+        if self.val_loop is not None and len(self.val_dataloader.dataset):
+            held_out = gather(extract(model, self.val_dataloader))
+            self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
+        if isinstance(model.head, WhitenedExpertHead):
+            floors = options.get("least_temperature", 0.0), float(model.head.least_temperature)
+            options["least_temperature"] = max(floors)
 
-        def fit() -> Calibration:
-            calibrate(model, held_out["inputs"], held_out["labels"], scenarios, **options)
-            return model.calibration
+        def fit() -> dict[str, Any]:
+            steerer = self._new_steerer()
+            calibrate(steerer, held_out["inputs"], held_out["labels"], scenarios, **options)
+            return steerer_state(steerer)
 
-        model.calibration = on_first(fit)
+        self.steerer = with_state(self._new_steerer(), on_first(fit))
 
     @cached_property
     def _saver(self) -> Saver:
         return Saver(Path(self.work_dir), self.timestamp, self.cfg)
 
-    def _pack(self, epoch: int | None = None) -> files.Checkpoint:
+    def _pack(self, epoch: int | None = None, calibrated: bool = False) -> files.Checkpoint:
         config = with_decoding(self.cfg.to_dict(), self.data.decoding)
         config["model"] = self._model_config
         state = {} if epoch is None else training_state(self, epoch, self._start)
-        return files.pack(self.classifier, config, self.data.seen) | state
+        steerer = self.steerer if calibrated else self._new_steerer()
+        return files.pack(self.classifier, steerer, config, self.data.seen) | state
 
     def _save(self, name: str, epoch: int | None = None) -> None:
         def save() -> None:
-            checkpoint = self._pack(epoch)
+            checkpoint = self._pack(epoch, calibrated=name == files.MODEL_FILE)
             if name != files.MODEL_FILE:
                 self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
             self._saver.save(checkpoint, name)
@@ -287,6 +317,7 @@ class IPERunner(Runner):
         checkpoint = files.read_checkpoint(filename)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         files.restore(self.classifier, checkpoint, filename)
+        self.steerer = with_state(self._new_steerer(), checkpoint)
         self._has_loaded = True
         return checkpoint
 

@@ -1,7 +1,6 @@
 """SADE's test-time step: weigh the experts so that two views of an unlabelled image agree."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -12,10 +11,13 @@ from torch.nn import functional as F
 from mmpretrain_ipe.engine.features import gather
 from mmpretrain_ipe.engine.test_loop import SteeredTestLoop
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.models.classifier import BALANCED, Steering
 from mmpretrain_ipe.preference.groups import place_in_class
+from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.preference.scenarios import Scenario
 from mmpretrain_ipe.preference.shares import scenario_shares
+from mmpretrain_ipe.steering.heads import Logits
+from mmpretrain_ipe.steering.policy import Policy
+from mmpretrain_ipe.steering.steerer import Steerer
 
 # The authors' settings.
 _BATCH = 128
@@ -86,15 +88,25 @@ class SADETestLoop(SteeredTestLoop):
         if not len(self.model.data_preprocessor.augments):
             raise UserError("SADE compares augmented views. Add data_preprocessor.augments.")
         self.epochs = epochs
-        if self.metric is not None:
-            self.metric.steered_scenarios["adapted"] = self.metric.scenarios
+        self.expert_weights: dict[str, Tensor] = {}
 
-    def scenario_steerings(self) -> list[Steering]:
+    def scenario_labels(
+        self, policy: Policy, features: Tensor, logits: Logits, vectors: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        labels, uniform = (
+            super().scenario_labels(policy, features, logits, vectors),
+            [torch.tensor(UNIFORM)],
+        )
+        for name, weights in self.expert_weights.items():
+            weighted = self.model.scorer(features, weights)
+            labels[f"adapted/{name}"] = policy.scoring.labels(weighted, uniform)[0]
+        return labels
+
+    def scenario_vectors(self, steerer: Steerer) -> dict[str, Tensor]:
         if self.metric is None:
-            return []
-        model, steerings = self.model, super().scenario_steerings()
-        views, labels = self._views()
-        uniform = BALANCED.vector.to(views.device)
+            return {}
+        model, (views, labels) = self.model, self._views()
+        uniform = torch.tensor(UNIFORM, device=views.device)
 
         @torch.no_grad()
         def logits(images: Tensor) -> Tensor:
@@ -106,8 +118,8 @@ class SADETestLoop(SteeredTestLoop):
             weights = fit_expert_weights(logits, images, self.epochs)
             shown = ", ".join(f"{weight:.2f}" for weight in weights)
             self.runner.logger.info(f"Expert weights for {scenario.name}: {shown}")
-            steerings.append(replace(BALANCED, expert_weights=weights))
-        return steerings
+            self.expert_weights[scenario.name] = weights
+        return super().scenario_vectors(steerer)
 
     @torch.no_grad()
     def _views(self) -> tuple[Tensor, Tensor]:
@@ -119,4 +131,4 @@ class SADETestLoop(SteeredTestLoop):
             features = torch.stack([model.features(view) for view in pair], dim=1)
             batches.append({k: v.cpu() for k, v in (batch | {"inputs": features}).items()})
         joined = gather(batches)
-        return joined["inputs"].to(model.positions.device), joined["labels"]
+        return joined["inputs"].to(model.device), joined["labels"]

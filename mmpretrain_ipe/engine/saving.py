@@ -38,6 +38,11 @@ class Saver:
             raise UserError(f"default_hooks.checkpoint has no option {min(hook.args)}. Correct it.")
         self.keep, hook.max_keep_ckpts = hook.max_keep_ckpts, -1
 
+    def has(self, checkpoint: Path) -> bool:
+        """Whether a checkpoint is this run's, and not left from an earlier one."""
+        resumed = self.resumed is not None and self.resumed.resolve() == checkpoint.resolve()
+        return checkpoint.exists() and (self._moved_in or resumed)
+
     def save(self, checkpoint: Checkpoint, name: str) -> None:
         """Write a checkpoint or the model."""
         with replacing(self.work_dir / name) as partial:

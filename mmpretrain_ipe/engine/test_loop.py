@@ -1,28 +1,34 @@
 """Validation and testing under the active preference and under each scenario's."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.dist import is_main_process
 from mmengine.runner import BaseLoop
+from mmpretrain.engine.hooks import VisualizationHook
 from mmpretrain.registry import LOOPS
 from mmpretrain.structures import DataSample
 from torch import Tensor
 
 from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.best import check_watched_scores
+from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.features import extract, gather
-from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator
+from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
+from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator, as_samples
 from mmpretrain_ipe.fileio.outputs import adopt, check_output, writing
-from mmpretrain_ipe.models.classifier import IPEClassifier, Steering
-from mmpretrain_ipe.models.heads.stock import as_predictions
-from mmpretrain_ipe.models.steering import steer, to_steering
-from mmpretrain_ipe.preference.language import scenario_readings
+from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.preference import Preference
-from mmpretrain_ipe.preference.reading import is_auto
+from mmpretrain_ipe.preference.reading import Request, is_auto
+from mmpretrain_ipe.preference.rules import TARGETS
+from mmpretrain_ipe.steering.heads import Logits, chunk_size
+from mmpretrain_ipe.steering.policy import Policy
+from mmpretrain_ipe.steering.scenario_vectors import scenario_vectors
+from mmpretrain_ipe.steering.steerer import Steerer
 from mmpretrain_ipe.utils.processes import on_first
 
 METRICS_FILE = "metrics.json"
@@ -66,67 +72,73 @@ class SteeredValLoop(BaseLoop):
         runner.call_hook(f"before_{stage}_epoch")
         runner.model.eval()
         self.batches = extract(self.model, self.dataloader, self.flip)
-        unlabelled = gather(self.batches)["inputs"] if is_auto(runner.preference) else None
-        self.model.steering = steer(self.model, runner.preference, unlabelled, runner.reader)
-        for line in self.model.steering.explanation:
-            runner.logger.info(line)
+        policy = self.policy(runner.steerer, TextPreferenceHook.among(runner.hooks).preference)
         # Images are read a second time only for a hook that draws them.
-        drawn = any(getattr(hook, "enable", False) for hook in runner.hooks)
+        drawn = any(isinstance(hook, VisualizationHook) and hook.enable for hook in runner.hooks)
         shown = iter(self.dataloader if drawn else self.batches)
-        scored = self._scored(self.scenario_steerings())
-        for index, (batch, (logits, steered)) in enumerate(zip(self.batches, scored, strict=True)):
+        samples = self._samples(policy, self.scenario_vectors(runner.steerer))
+        for index, batch in enumerate(self.batches):
             data_batch = next(shown)
             if drawn:
                 data_batch = {**data_batch, "inputs": data_batch["inputs"].flip(1)}
             runner.call_hook(f"before_{stage}_iter", batch_idx=index, data_batch=data_batch)
-            outputs = self._samples(batch, logits, steered)
+            outputs = list(islice(samples, len(batch["labels"])))
             self.evaluator.process(data_samples=outputs, data_batch=data_batch)
             runner.call_hook(
                 f"after_{stage}_iter", batch_idx=index, data_batch=data_batch, outputs=outputs
             )
         metrics = self.evaluator.evaluate(len(self.dataloader.dataset))
-        self.keep(metrics)
+        self.keep(metrics, policy)
         runner.call_hook(f"after_{stage}_epoch", metrics=metrics)
         runner.call_hook(f"after_{stage}")
         return metrics
 
-    def scenario_steerings(self) -> list[Steering]:
-        """The further preferences to score with, in the order that the metric expects."""
-        return []
+    def policy(self, steerer: Steerer, request: Request | None) -> Policy:
+        """Apply the preference. Between epochs, its targets are met on the validation images."""
+        reading = steerer.read(request)
+        rules = reading.rules if isinstance(reading, Preference) else ()
+        needs_labels = self.stage == "val" and any(rule.kind in TARGETS for rule in rules)
+        images = gather(self.batches) if needs_labels or is_auto(reading) else {}
+        if needs_labels:
+            steerer = new_steerer(self.model, steerer.reader).fit(
+                images["inputs"], images["labels"]
+            )
+        policy = steerer.steer(None if request is None else reading, images.get("inputs"))
+        if reading is not None:
+            for line in policy.explanation:
+                self.runner.logger.info(line)
+        return policy
 
-    def keep(self, metrics: dict[str, Any]) -> None:
+    def scenario_vectors(self, steerer: Steerer) -> dict[str, Tensor]:
+        """The further vectors to label with, each under the name of its score."""
+        return {}
+
+    def scenario_labels(
+        self, policy: Policy, features: Tensor, logits: Logits, vectors: Mapping[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Some images' labels ``(N,)`` for each of the further scores."""
+        return {key: policy.scoring.labels(logits, [vector])[0] for key, vector in vectors.items()}
+
+    def keep(self, metrics: dict[str, Any], policy: Policy) -> None:
         """Check or store the results before any hook runs."""
         check_watched_scores(self.runner.hooks, metrics)
 
     @torch.no_grad()
-    def _scored(self, steerings: list[Steering]) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each batch, its logits ``(N, C)``, and its labels under the steerings ``(N, S)``."""
+    def _samples(self, policy: Policy, vectors: Mapping[str, Tensor]) -> Iterator[DataSample]:
+        """A sample for each image of the batches, in their order."""
         # With thousands of classes, reading the head's weights costs as much as a batch's work.
-        count = max(1, self.model.chunk_size // self.dataloader.batch_size)
+        count = max(1, chunk_size(len(self.model.classes)) // self.dataloader.batch_size)
         for start in range(0, len(self.batches), count):
-            features = [batch["inputs"] for batch in self.batches[start : start + count]]
-            scorer, sizes = self.model.scorer(torch.cat(features)), [len(f) for f in features]
-            labels = torch.empty(sum(sizes), len(steerings), dtype=torch.long)
-            for column, steering in enumerate(steerings):
-                labels[:, column] = scorer(steering).argmax(1)
-            yield from zip(
-                scorer(self.model.steering).split(sizes), labels.split(sizes), strict=True
-            )
-
-    def _samples(self, batch: Batch, logits: Tensor, steered: Tensor) -> list[DataSample]:
-        samples = as_predictions(logits)
-        for sample, label, index, labels in zip(
-            samples,
-            batch["labels"][:, None],
-            batch["index"].tolist(),
-            steered.tolist(),
-            strict=True,
-        ):
-            sample.gt_label, sample.steered_labels = label, labels
-            sample.set_field(index, "sample_idx", field_type="metainfo")
-            if path := self.dataloader.dataset.get_data_info(index).get("img_path"):
-                sample.set_field(path, "img_path", field_type="metainfo")
-        return samples
+            batches = self.batches[start : start + count]
+            part = {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
+            logits = self.model.scorer(part["inputs"])
+            steered = self.scenario_labels(policy, part["inputs"], logits, vectors)
+            samples = as_samples(policy, policy.decide(logits), part["labels"], steered)
+            for sample, index in zip(samples, part["index"].tolist(), strict=True):
+                sample.set_field(index, "sample_idx", field_type="metainfo")
+                if path := self.dataloader.dataset.get_data_info(index).get("img_path"):
+                    sample.set_field(path, "img_path", field_type="metainfo")
+                yield sample
 
 
 @LOOPS.register_module()
@@ -146,20 +158,16 @@ class SteeredTestLoop(SteeredValLoop):
             adopt(path)
         check_output(path)
 
-    def scenario_steerings(self) -> list[Steering]:
-        if self.metric is None:
-            return []
-        reader, scenarios = self.runner.reader, self.metric.steered_scenarios
-        readings = scenario_readings(reader)
-        preferences = [
-            *(Preference(s.vector) for s in scenarios["vector"]),
-            *(Preference(readings[s.name], text=s.sentence) for s in scenarios["steered"]),
-        ]
-        return [to_steering(self.model, preference, reader) for preference in preferences]
+    def scenario_vectors(self, steerer: Steerer) -> dict[str, Tensor]:
+        return scenario_vectors(steerer, self.metric.scenarios) if self.metric else {}
 
-    def keep(self, metrics: dict[str, Any]) -> None:
+    def keep(self, metrics: dict[str, Any], policy: Policy) -> None:
         if is_main_process():
-            figures = {k: v for k, v in metrics.items() if isinstance(v, int | float)}
+            figures: dict[str, Any] = {
+                k: v for k, v in metrics.items() if isinstance(v, int | float)
+            }
+            if policy.reading:
+                figures["preference"] = "\n".join(policy.reading)
             with writing(Path(self.runner.work_dir, METRICS_FILE)) as path:
                 path.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
 

@@ -7,20 +7,48 @@ import torch
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmpretrain.registry import METRICS
+from mmpretrain.structures import DataSample
+from torch import Tensor
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.evaluation.scores import calibration_error, scenario_scores, summary_scores
+from mmpretrain_ipe.evaluation.scores import all_scores
 from mmpretrain_ipe.evaluation.tables import format_metrics
 from mmpretrain_ipe.preference.scenarios import RATIOS, make_scenarios
+from mmpretrain_ipe.steering.policy import Decision, Policy
+
+
+def as_samples(
+    policy: Policy, decision: Decision, labels: Tensor, steered: Mapping[str, Tensor]
+) -> list[DataSample]:
+    """Describe each image as the metrics expect.
+
+    Args:
+        labels: The true labels, shape ``(N,)``.
+        steered: For scores such as ``vector/forward50``, the labels ``(N,)`` that they judge.
+    """
+    columns = {
+        "pred_score": decision.scores,
+        "pred_label": decision.labels[:, None],
+        "gt_label": labels[:, None],
+        "probability": decision.probability.tolist(),
+        "needs_review": decision.needs_review.tolist(),
+        "right": policy.is_right(decision.labels, labels).tolist(),
+    }
+    further = {key: found.tolist() for key, found in steered.items()}
+    return [
+        DataSample(
+            **{name: column[row] for name, column in columns.items()},
+            steered_labels={key: found[row] for key, found in further.items()},
+        )
+        for row in range(len(labels))
+    ]
 
 
 @METRICS.register_module()
 class ReverseLTEvaluator(BaseMetric):
     """Forward, uniform and backward accuracy, shot groups, worst class and calibration error.
 
-    The ``lt/*`` scores come from each sample's ``pred_score``. ``SteeredTestLoop`` also attaches
-    ``steered_labels``, one for each of :attr:`steered_scenarios`, which give ``vector/*`` and
-    ``steered/*``.
+    It needs each sample's ``pred_score``, and uses what :func:`as_samples` adds if that is there.
 
     Args:
         ratios: The imbalance ratios of the forward and backward scenarios.
@@ -40,42 +68,30 @@ class ReverseLTEvaluator(BaseMetric):
         super().__init__(collect_device)
         self.class_counts = class_counts
         self.scenarios = make_scenarios(ratios)
-        self.steered_scenarios = {
-            "vector": self.scenarios,
-            "steered": tuple(scenario for scenario in self.scenarios if scenario.sentence),
-        }
 
     def process(self, data_batch: Any, data_samples: Sequence[Mapping[str, Any]]) -> None:
         """Keep a few numbers for each image, so that memory does not grow with the classes."""
-        confidence, predicted = torch.stack([s["pred_score"] for s in data_samples]).max(1)
-        for sample, score, label in zip(
-            data_samples, confidence.tolist(), predicted.tolist(), strict=True
-        ):
-            steered = sample.get("steered_labels", ())
-            self.results.append((score, [int(sample["gt_label"]), label, *steered]))
+        for sample in data_samples:
+            label = int(sample["gt_label"])
+            if "probability" in sample:
+                predicted = int(sample["pred_label"])
+                chance, right = sample["probability"], sample["right"]
+            else:
+                chance, predicted = (value.item() for value in sample["pred_score"].max(0))
+                right = predicted == label
+            self.results.append((label, predicted, chance, right, sample.get("steered_labels", {})))
 
-    def compute_metrics(self, results: list[tuple[float, list[int]]]) -> dict[str, float]:
+    def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
         """Compute the scores in percent, and log them as a table."""
         if self.class_counts is None:
             raise UserError(
                 "ReverseLTEvaluator needs class_counts, or SteeredTestLoop to give them."
             )
+        *columns, steered = zip(*results, strict=True)
+        labels, predicted, chance, right = map(torch.tensor, columns)
+        further = {key: torch.tensor([each[key] for each in steered]) for key in steered[0]}
         counts = torch.as_tensor(self.class_counts)
-        confidence = torch.tensor([score for score, _ in results])
-        columns = torch.tensor([labels for _, labels in results]).T
-        labels, predicted, steered = columns[0], columns[1], columns[2:]
-        groups = {
-            "lt": summary_scores(predicted, labels, counts)
-            | {"ece": 100 * calibration_error(confidence, predicted == labels)}
-            | scenario_scores(predicted, labels, counts, self.scenarios)
-        }
-        if len(steered):
-            parts = steered.split([len(s) for s in self.steered_scenarios.values()])
-            for (prefix, scenarios), part in zip(
-                self.steered_scenarios.items(), parts, strict=True
-            ):
-                groups[prefix] = scenario_scores(part, labels, counts, scenarios)
-        metrics = {f"{p}/{name}": v for p, scores in groups.items() for name, v in scores.items()}
+        metrics = all_scores(labels, predicted, chance, right, further, counts, self.scenarios)
         table = format_metrics(metrics, self.scenarios)
         print_log(f"Accuracy (%) on {len(labels)} images\n\n{table}\n", logger="current")
         return metrics

@@ -1,6 +1,6 @@
 """The figures of ``metrics.json``, in percent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -44,3 +44,30 @@ def scenario_scores(
     accuracy = 100 * (accuracy.diagonal() if accuracy.ndim == 2 else accuracy)
     names = [scenario.name for scenario in scenarios]
     return dict(zip(names, accuracy.tolist(), strict=True)) | {"mean": float(accuracy.mean())}
+
+
+def all_scores(
+    labels: Tensor,
+    predicted: Tensor,
+    probability: Tensor,
+    right: Tensor,
+    steered: Mapping[str, Tensor],
+    counts: Tensor,
+    scenarios: Sequence[Scenario],
+) -> dict[str, float]:
+    """Everything in ``metrics.json``. Tensors are ``(N,)``, but for the counts ``(C,)``.
+
+    Args:
+        probability: The stated chance that each prediction is ``right``.
+        steered: For scores such as ``vector/forward50``, the labels that they judge.
+    """
+    groups = {
+        "lt": summary_scores(predicted, labels, counts)
+        | {"ece": 100 * calibration_error(probability, right)}
+        | scenario_scores(predicted, labels, counts, scenarios)
+    }
+    for prefix in dict.fromkeys(key.partition("/")[0] for key in steered):
+        some = [scenario for scenario in scenarios if f"{prefix}/{scenario.name}" in steered]
+        rows = torch.stack([steered[f"{prefix}/{scenario.name}"] for scenario in some])
+        groups[prefix] = scenario_scores(rows, labels, counts, some)
+    return {f"{p}/{name}": value for p, scores in groups.items() for name, value in scores.items()}

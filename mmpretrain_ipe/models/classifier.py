@@ -1,8 +1,7 @@
-"""The classifier: images to features once, then features to scores under any preference."""
+"""The network: images to features once, then features to logits under any preference vector."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,39 +14,16 @@ from mmpretrain_ipe._compat import avoid_channels_last_crash, breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.models.backbones.blocked import in_best_layout, suits_blocks
 from mmpretrain_ipe.models.building import with_known
-from mmpretrain_ipe.models.calibration import Calibration
 from mmpretrain_ipe.models.features import image_features
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 from mmpretrain_ipe.models.heads.generated import joint_logits
 from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions
 from mmpretrain_ipe.preference.preference import UNIFORM
-from mmpretrain_ipe.preference.prior import class_positions, class_prior
+from mmpretrain_ipe.steering.heads import Logits
 from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
 _PRECISIONS = ("auto", "bf16", "fp32")
-# Images x classes scored at a time, which bounds memory however many there are of each.
-_CHUNK_CELLS = 2**21
 EMBEDDING = "embedding"
-
-
-@dataclass(frozen=True)
-class Steering:
-    """A preference in the terms of one model.
-
-    Attributes:
-        vector: r, shape ``(3,)``.
-        class_bias: Added to the logits, shape ``(C,)``.
-        expert_weights: Shares of the experts' logits, shape ``(E,)``, in place of their mean.
-        explanation: How the preference was read and what it is expected to change, line by line.
-    """
-
-    vector: Tensor
-    class_bias: Tensor = field(default_factory=lambda: torch.zeros(()))
-    expert_weights: Tensor | None = None
-    explanation: tuple[str, ...] = ()
-
-
-BALANCED = Steering(torch.tensor(UNIFORM))
 
 
 def _in_bf16(precision: str, device: torch.device) -> bool:
@@ -56,7 +32,7 @@ def _in_bf16(precision: str, device: torch.device) -> bool:
 
 @MODELS.register_module()
 class IPEClassifier(ImageClassifier):
-    """An image classifier that knows its classes and can be steered.
+    """An image classifier that knows its classes. A ``Steerer`` takes it as its head.
 
     ``IPERunner`` supplies ``classes``, ``class_counts`` and ``input_size`` from the training set.
 
@@ -76,7 +52,6 @@ class IPEClassifier(ImageClassifier):
     """
 
     class_counts: Tensor
-    positions: Tensor
 
     def __init__(
         self,
@@ -108,11 +83,8 @@ class IPEClassifier(ImageClassifier):
         self.input_size = tuple(input_size)
         self.frozen = frozen
         self.precision, self.predict_precision = precision, predict_precision
-        self.calibration = Calibration()
-        self.steering = BALANCED
         self._cpu_needs_fp32 = False
         self.register_buffer("class_counts", torch.tensor(class_counts), persistent=False)
-        self.register_buffer("positions", class_positions(self.class_counts), persistent=False)
         if frozen:
             self.requires_grad_(False)
         known["in_channels"] = self._measure_width()
@@ -174,10 +146,19 @@ class IPEClassifier(ImageClassifier):
         return StockHead(self.head, soft_targets=self.data_preprocessor.mixing is not None)
 
     @property
-    def least_temperature(self) -> float | None:
-        """The head's floor for the temperature, if it has one."""
-        floor = getattr(self.head, "least_temperature", None)
-        return None if floor is None else float(floor)
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.class_counts.device
+
+    @property
+    def prior_weight(self) -> float:
+        """1 if the class prior of a vector is to be added to the logits, 0 if they include it."""
+        return float(self.steerable_head.prior_weight)
+
+    @property
+    def prior_exponent(self) -> float:
+        """How many times the head's loss leaves the log of the training prior in the logits."""
+        return self.steerable_head.prior_exponent
 
     def features(self, inputs: Tensor) -> Tensor:
         """Map normalised images to ``(N, D)`` or ``(N, E, D)``. Features pass through."""
@@ -225,51 +206,23 @@ class IPEClassifier(ImageClassifier):
                 )
         return losses
 
-    def scorer(self, features: Tensor) -> Callable[[Steering], Tensor]:
-        """Return steering -> calibrated logits ``(N, C)``, sharing the work between calls."""
-        head, device = self.steerable_head, self.positions.device
-        experts = head.experts(features.to(device).float())
+    def scorer(self, features: Tensor, expert_weights: Tensor | None = None) -> Logits:
+        """Return vector -> uncalibrated logits ``(N, C)``, sharing the work between calls.
 
-        def logits(steering: Steering) -> Tensor:
-            vector = steering.vector.to(device)
-            prior = class_prior(vector, self.positions)
-            bias = head.prior_weight * prior + steering.class_bias.to(device)
-            joint = joint_logits(experts, vector, steering.expert_weights)
-            return torch.add(bias, joint, alpha=1 / self.calibration.temperature)
-
-        return logits
-
-    @property
-    def chunk_size(self) -> int:
-        """Images whose logits are computed at a time."""
-        return max(1, _CHUNK_CELLS // len(self.classes))
-
-    def chunks(self, features: Tensor) -> Iterator[Tensor]:
-        """Cut features into pieces whose logits fit in memory."""
-        return iter(features.split(self.chunk_size))
-
-    @torch.no_grad()
-    def logits(self, features: Tensor, steering: Steering = BALANCED) -> Tensor:
-        """Calibrated logits ``(N, C)`` on the CPU."""
-        return torch.cat([self.scorer(chunk)(steering).cpu() for chunk in self.chunks(features)])
-
-    @torch.no_grad()
-    def labels(self, features: Tensor, steerings: Sequence[Steering]) -> Tensor:
-        """The label predicted under each steering, shape ``(len(steerings), N)``, on the CPU."""
-        parts = []
-        for chunk in self.chunks(features):
-            logits = self.scorer(chunk)
-            parts.append(torch.stack([logits(steering).argmax(1) for steering in steerings]).cpu())
-        return torch.cat(parts, dim=1)
+        Args:
+            expert_weights: Shares of the experts' logits ``(E,)``, in place of their mean.
+        """
+        experts = self.steerable_head.experts(features.to(self.device).float())
+        return lambda vector: joint_logits(experts, vector.to(self.device), expert_weights)
 
     def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
-        """As in MMPretrain, with ``tensor`` and ``predict`` under the active steering."""
+        """As in MMPretrain. ``tensor`` and ``predict`` are uncalibrated and have no preference."""
         if mode == "tensor":
-            return self.scorer(self.features(inputs))(self.steering)
+            return self.scorer(self.features(inputs))(torch.tensor(UNIFORM))
         return super().forward(inputs, data_samples, mode)
 
     def predict(
         self, inputs: Tensor, data_samples: list[DataSample] | None = None
     ) -> list[DataSample]:
-        """Scores and labels for normalised images or features, under the active steering."""
+        """Scores and labels for normalised images or features."""
         return as_predictions(self(inputs), data_samples)

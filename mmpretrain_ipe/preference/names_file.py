@@ -1,7 +1,7 @@
 """A table that gives classes other names, and so forms groups: ``mel,melanoma,cancer``."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
@@ -20,6 +20,8 @@ from mmpretrain_ipe.preference.class_tables import (
 )
 from mmpretrain_ipe.utils.class_names import ClassIndex, name_key
 
+#: Other names for classes: a mapping from class to names, or the path of a table.
+Names = str | Path | Mapping[str, Sequence[str]]
 _LIST_WORDS = {"names", "aliases", "synonyms", "groups"}
 _TITLE_WORDS = {
     *CLASS_WORDS,
@@ -29,6 +31,19 @@ _TITLE_WORDS = {
 _NO_NAME = {"", "-", "–", "—", "?", "n/a", "#n/a", "nan", "null"}
 # "melx" is this much like "mel", on a scale to 100, and no title is likely to be.
 _TYPO_SIMILARITY = 70
+
+
+def other_names(names: Names | None, classes: Sequence[str]) -> dict[str, list[str]]:
+    """Give every class, in the order given, its other names from a mapping or a table."""
+    if isinstance(names, str | Path):
+        return read_names(Path(names).expanduser(), classes)
+    index = ClassIndex(list(classes))
+    found = index.other_names.copy()
+    for given, others in ClassIndex(names or {}).other_names.items():
+        if (name := index.find(str(given))) is None:
+            raise UserError(f"the model has no class {given}. Closest: {index.closest(given)[0]}.")
+        found[name] = others
+    return found
 
 
 def read_names(path: str | Path, classes: Sequence[str]) -> dict[str, list[str]]:

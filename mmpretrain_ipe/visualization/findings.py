@@ -7,10 +7,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from mmpretrain_ipe.preference.anchors import Anchors
 from mmpretrain_ipe.preference.groups import shot_groups
 from mmpretrain_ipe.preference.preference import Vector
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.steering.anchors import Anchors
 from mmpretrain_ipe.visualization.control import Control
 from mmpretrain_ipe.visualization.theme import GROUP_LOOKS
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from mmpretrain_ipe.engine.assembly import build_classifier
+from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
 from mmpretrain_ipe.engine.checkpoint import pack, write_checkpoint
 
 RESNET = dict(type="ExpertResNetCIFAR", depth=8, channels=(4, 8, 8))
@@ -23,8 +24,9 @@ def write_model(path, classes=CLASSES, size=16, pipeline=None, seed=0, **model):
         for weight in classifier.parameters():
             if weight.requires_grad:
                 weight.data += 0.05 * torch.randn_like(weight)
-    classifier.calibration.temperature = 0.8
-    write_checkpoint(pack(classifier, config, np.zeros(0)), path)
+    steerer = new_steerer(classifier)
+    calibrate(steerer, torch.zeros(0), torch.zeros(0), least_temperature=0.8)
+    write_checkpoint(pack(classifier, steerer, config, np.zeros(0)), path)
     return path
 
 

@@ -133,11 +133,12 @@ def test_a_second_preference_runs_only_new_images(inferencer, tmp_path, monkeypa
     np.testing.assert_allclose(scores(more[2:]), after, atol=1e-6)
 
 
-def test_a_second_preference_reuses_the_heads_work(inferencer, checkpoint, monkeypatch):
-    inferencer(noise(5))
-    monkeypatch.delattr(inferencer.model.head, "weight")
-    expected = scores(IPEInferencer(checkpoint)(noise(5), (1, 1, 5)))
-    np.testing.assert_allclose(scores(inferencer(noise(5), (1, 1, 5))), expected)
+def test_threads_keep_their_own_preference(inferencer):
+    inferencer(noise(1), (5, 1, 1))
+    other = threading.Thread(target=inferencer, args=(noise(1), (1, 1, 5)))
+    other.start()
+    other.join()
+    assert inferencer.steering.vector.argmax() == 0
 
 
 def test_a_changed_image_is_seen_anew(inferencer, tmp_path):
@@ -212,12 +213,13 @@ def test_scores_agree_with_the_test_command(digits, digit_images):
     assert 100 * right.mean() == pytest.approx(digits.metrics["lt/top1"], abs=0.01)
     review = np.array([result["needs_review"] for result in results])
     assert right[~review].mean() > right[review].mean() + 0.1
-    assert list(review) == [result["pred_score"] < 0.8 for result in results]
+    assert list(review) == [result["probability"] < 0.8 for result in results]
 
 
 def test_scores_are_those_of_the_stored_model(digits, digit_images):
-    model, images = load_model(digits.checkpoint)[0], digit_images[0][::20].copy()
-    expected = model.logits(model.encode(torch.from_numpy(images).permute(0, 3, 1, 2))).softmax(1)
+    (model, _, stored), images = load_model(digits.checkpoint), digit_images[0][::20].copy()
+    logits = model(model.encode(torch.from_numpy(images).permute(0, 3, 1, 2))).detach()
+    expected = (logits / stored["temperature"] + stored["class_bias"]).softmax(1)
     found = scores(IPEInferencer(digits.checkpoint)(images))
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -235,9 +237,10 @@ def test_auto_follows_the_images_and_explains_itself(digits, digit_images, capsy
     frequent = inferencer.model.class_counts.argsort(descending=True)[:3].numpy()
     chosen, sizes = images[np.isin(labels, frequent)], watch(inferencer)
     assert len(inferencer(iter(chosen), "auto")) == sum(sizes) == len(chosen)
-    head, _, tail = inferencer.steering.vector
     shown = capsys.readouterr().err
-    assert head > 3 * tail and f"from {len(chosen)} unlabelled" in shown
+    assert (
+        inferencer.steering.mix[frequent].sum() > 0.9 and f"from {len(chosen)} unlabelled" in shown
+    )
     assert "Expected recall" in shown
     with pytest.raises(PreferenceError, match="estimated from images"):
         inferencer.steer("auto")

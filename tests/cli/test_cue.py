@@ -252,7 +252,7 @@ def test_a_peft_checkpoint_is_small_resumes_and_predicts(train, server, photos, 
     saved = torch.load(whole.work_dir / "model.pth", weights_only=True)
     scores = np.stack([result["pred_scores"] for result in inferencer(photos / "val")])
     # Training kept the same images' features, so these scores owe nothing to the loaded backbone.
-    expected = inferencer.model.logits(saved["held_out_features"]).softmax(1)
+    expected = next(inferencer.steering.decisions(saved["held_out_features"])).scores
     np.testing.assert_allclose(scores, expected, atol=2e-3)
     assert len(server.seen) == 1 and not (tmp_path / "cache/mmpretrain_ipe/cues").exists()
 

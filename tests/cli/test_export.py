@@ -93,7 +93,7 @@ def test_clip_with_adapters(tmp_path):
 def test_a_model_that_differs_is_not_written(refused, tmp_path, monkeypatch):
     def trace_another(graph, inputs):
         exported = trace(graph, inputs)
-        graph.model.calibration.temperature /= 10
+        graph.policy.scoring.calibration.bias[0] += 2
         return exported
 
     trace = export._trace

@@ -56,10 +56,12 @@ def test_the_hypernetwork_alone_steers_if_the_loss_gives_r_a_meaning(
         },
     }
     result = mmpretrain_ipe.train(digits_config, work_dir=tmp_path, cfg_options=options)
-    model = load_model(result.checkpoint)[0]
-    features, labels = model.calibration.held_out_features, model.calibration.held_out_labels
-    steerings = [mmpretrain_ipe.models.classifier.Steering(v) for v in torch.eye(3)[[0, 2]] + 0.02]
-    for_head, for_tail = (model.labels(features, steerings) == labels).float()
+    model, _, stored = saved = load_model(result.checkpoint)
+    features, labels = stored["held_out_features"], stored["held_out_labels"]
+    vectors = torch.eye(3)[[0, 2]] + 0.02
+    for_head, for_tail = (
+        saved.steerer().scoring.labels(model.scorer(features), vectors) == labels
+    ).float()
     tail_gain = (for_tail - for_head)[labels >= 7].mean()
     assert model.head.prior_weight == 0
     if conditioned:

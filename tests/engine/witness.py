@@ -50,7 +50,7 @@ class Witness(Hook):
         self.seen |= dict(
             clip_images=sum(CLIP_BATCHES),
             counts=model.class_counts.tolist(),
-            temperature=model.calibration.temperature,
+            temperature=runner.steerer.fitted.calibration.temperature,
         )
         Path(runner.work_dir, f"rank_{get_rank()}.json").write_text(json.dumps(self.seen))
         torch.save(model.state_dict(), Path(runner.work_dir, f"rank_{get_rank()}.pt"))

@@ -48,7 +48,12 @@ def test_a_group_without_test_images_is_left_out():
 
 
 def test_each_scenario_is_scored_with_its_own_predictions():
-    metrics = evaluate(ROWS, [200, 50, 5], steered_labels=lambda label: [0, label, 2, 2, 1, 0])
     names = ("forward25", "uniform", "backward25")
+    keys = [f"{prefix}/{name}" for prefix in ("vector", "steered") for name in names]
+
+    def steered(label):
+        return dict(zip(keys, [0, label, 2, 2, 1, 0], strict=True))
+
+    metrics = evaluate(ROWS, [200, 50, 5], steered_labels=steered)
     assert [metrics[f"vector/{n}"] for n in names] == pytest.approx([2500 / 31, 100, 2500 / 31])
     assert [metrics[f"steered/{n}"] for n in names] == pytest.approx([100 / 31, 100 / 3, 100 / 31])

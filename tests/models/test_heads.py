@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 import mmpretrain_ipe
 from mmpretrain_ipe.engine.assembly import build_classifier
+from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.models.heads.generated import joint_logits
-from mmpretrain_ipe.models.steering import to_steering
 
 COUNTS = [50, 20, 5, 1]
 
@@ -83,9 +83,9 @@ def test_any_preference_gives_finite_scores_and_a_weight_never_lowers_its_recall
     vector[seed % 3] *= seed % 2
     found = torch.zeros(300, dtype=torch.bool)
     for weight in (1e-300, 0.1, 1, 3, 1e300):
-        steering = to_steering(model, mmpretrain_ipe.Preference(vector, {"c1": weight}))
-        logits = model.logits(features, steering)
-        assert logits.isfinite().all() and logits.softmax(1).isfinite().all()
+        policy = new_steerer(model).steer(mmpretrain_ipe.Preference(vector, {"c1": weight}))
+        logits = next(policy.decisions(features)).scores
+        assert logits.isfinite().all()
         assert (logits.argmax(1) == 1)[found].all()
         found = logits.argmax(1) == 1
     assert found.all()

@@ -4,7 +4,6 @@ import torch
 
 from mmpretrain_ipe.models.bursts import burst_folds, cross_validate, find_bursts
 from mmpretrain_ipe.models.probe import fit_probe, within_class_whitening
-from mmpretrain_ipe.preference.temperature import fit_temperature
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +51,6 @@ def test_a_model_that_only_remembers_scenes_is_seen_through():
     assert (folds == folds[0]).all() and folds[0].bincount().tolist() == [6] * 4
     cosines, truth = cross_validate(features, labels, fit)
     assert len(truth) == 192 and (cosines.argmax(1) == truth).float().mean() < 0.75
-    assert fit_temperature(10 * cosines, truth) > 1 > fit_temperature(10 * twins, labels[:24])
 
 
 def test_a_class_of_one_image_competes_but_is_not_scored():

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from mmpretrain_ipe.evaluation.scores import summary_scores
-from mmpretrain_ipe.preference.anchors import canonical_anchors
 from mmpretrain_ipe.preference.prior import class_positions, class_prior
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.steering.anchors import canonical_anchors
 from mmpretrain_ipe.visualization.control import choose_control
 from mmpretrain_ipe.visualization.findings import Findings, Outcome
 

@@ -54,7 +54,7 @@ class Encoder:
     ) -> None:
         self.model, self.cache, self.identity = model, cache, identity
         self.read = PixelReader(pipeline, model.input_size)
-        self.on_cpu = model.positions.device.type == "cpu"
+        self.on_cpu = model.device.type == "cpu"
         pixels = _THREAD_PIXELS * torch.get_num_threads() if self.on_cpu else _GPU_PIXELS
         self.batch_size = min(max(pixels // math.prod(model.input_size), _LEAST_BATCH), _WINDOW)
         self.shape = model.encode(torch.zeros(1, 3, *model.input_size)).shape[1:]
@@ -68,18 +68,13 @@ class Encoder:
             advance: Is told how many more images are done.
         """
         for window in windows(sources):
-            yield from self.complete(window, list(map(identify, window)), batch_size, advance)
+            yield from self._encode(window, batch_size, advance)
 
-    def complete(
-        self,
-        sources: list[Source],
-        names: Sequence[Name | None],
-        batch_size: int | None,
-        advance: Callable[[int], object],
+    def _encode(
+        self, sources: list[Source], batch_size: int | None, advance: Callable[[int], object]
     ) -> Iterator[Encoded]:
-        """The same for one of :func:`windows`, whose images have been identified."""
         batch_size = batch_size or self.batch_size
-        keys = {index: self._key(name) for index, name in enumerate(names) if name}
+        keys = {index: self._key(name) for index, name in enumerate(map(identify, sources)) if name}
         known = self.cache.get(list(keys.values()))
         found: list[Any] = [known.get(keys.get(index, b"")) for index in range(len(sources))]
         missing = [index for index, feature in enumerate(found) if feature is None]
@@ -133,7 +128,7 @@ def model_identity(model: IPEClassifier, pipeline: Compose, config: Mapping[str,
     """Hash all that a feature depends on but the image. The head is left out."""
     parts = [config["model"].get(part) for part in ("backbone", "neck", "data_preprocessor")]
     libraries = [__version__, *map(version, ("torch", "mmpretrain", "timm", "pillow"))]
-    arithmetic = model.predict_precision, model.positions.device.type
+    arithmetic = model.predict_precision, model.device.type
     steps = [(type(step).__name__, vars(step)) for step in pipeline.transforms]
     digest = hashlib.sha256(repr([parts, steps, libraries, arithmetic]).encode())
     # The state dict would not do: a PEFT backbone leaves its base weights out of it.

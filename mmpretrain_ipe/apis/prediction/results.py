@@ -1,46 +1,36 @@
-"""From features and a preference to one dictionary an image."""
+"""From a policy's decisions to one dictionary an image."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from mmpretrain_ipe.apis.prediction.encoding import Encoded
-from mmpretrain_ipe.models.classifier import BALANCED, IPEClassifier, Steering
+from mmpretrain_ipe.steering.policy import Decision, Policy
 
 Result = dict[str, Any]
-_UNREAD = dict.fromkeys(("pred_label", "pred_score", "pred_class", "pred_scores"))
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Like ``Encoded``, with functions from a steering to logits in place of the features."""
-
-    paths: list[str | None]
-    errors: list[str | None]
-    scorers: list[Callable[[Steering], Tensor]]
-
-
-@torch.no_grad()
-def score(model: IPEClassifier, part: Encoded) -> Scored:
-    """Do the head's work that no preference changes."""
-    scorers = [model.scorer(chunk) for chunk in model.chunks(part.features) if len(chunk)]
-    return Scored(part.paths, part.errors, scorers)
+_UNREAD = dict.fromkeys(("pred_label", "pred_score", "pred_class", "pred_scores", "probability"))
 
 
 def to_results(
-    part: Scored, classes: tuple[str, ...], steering: Steering, top_k: int, review_below: float
+    policy: Policy,
+    inputs: Tensor,
+    paths: Iterable[str | None],
+    errors: Iterable[str | None],
+    top_k: int = 1,
 ) -> list[Result]:
-    """Give the results that ``IPEInferencer.__call__`` describes."""
+    """Give the results that ``IPEInferencer.__call__`` describes.
+
+    Args:
+        inputs: Features or scores of the images whose entry in ``errors`` is None.
+    """
+    classes = policy.scoring.index.classes
     predictions = (
         prediction
-        for scorer in part.scorers
-        for prediction in _predict(scorer, classes, steering, top_k, review_below)
+        for decision in policy.decisions(inputs)
+        for prediction in _predictions(decision, classes, top_k)
     )
     results = []
-    for path, error in zip(part.paths, part.errors, strict=True):
+    for path, error in zip(paths, errors, strict=True):
         if error is None:
             result = next(predictions)
         else:
@@ -50,41 +40,30 @@ def to_results(
     return results
 
 
-@torch.no_grad()
-def _predict(
-    logits: Callable[[Steering], Tensor],
-    classes: tuple[str, ...],
-    steering: Steering,
-    top_k: int,
-    review_below: float,
-) -> list[Result]:
-    scores = logits(steering).softmax(1)
-    best_scores, best = scores.max(1)
-    confidence = best_scores
-    if steering is not BALANCED:
-        # A strong wish gives a high score even to a label that the image hardly supports.
-        plain = logits(BALANCED).softmax(1)
-        support = plain.gather(1, best[:, None])[:, 0]
-        confidence = torch.where(support < plain.amax(1), support, best_scores)
+def _predictions(decision: Decision, classes: Sequence[str], top_k: int) -> list[Result]:
+    scores, best = decision.scores, decision.labels[:, None]
     results = [
         {
             "pred_label": label,
             "pred_score": value,
             "pred_class": classes[label],
             "pred_scores": row,
-            "needs_review": not sure,
+            "probability": probability,
+            "needs_review": flagged,
         }
-        for label, value, row, sure in zip(
-            best.tolist(),
-            best_scores.tolist(),
-            scores.cpu().numpy(),
-            (confidence >= review_below).tolist(),
+        for label, value, row, probability, flagged in zip(
+            decision.labels.tolist(),
+            scores.gather(1, best)[:, 0].tolist(),
+            scores.numpy(),
+            decision.probability.tolist(),
+            decision.needs_review.tolist(),
             strict=True,
         )
     ]
     if top_k > 1:
-        # A stable sort breaks ties as max does, so that the first pair is the prediction.
-        ranked = [part[:, :top_k].tolist() for part in scores.sort(descending=True, stable=True)]
-        for result, values, labels in zip(results, *ranked, strict=True):
+        # The prediction comes first, also where another label's score rounds to the same.
+        order = scores.scatter(1, best, 2.0).topk(min(top_k, len(classes))).indices
+        ranked = zip(results, order.tolist(), scores.gather(1, order).tolist(), strict=True)
+        for result, labels, values in ranked:
             result["top_k"] = [(classes[i], value) for i, value in zip(labels, values, strict=True)]
     return results

@@ -26,19 +26,21 @@ def write_rows(
 ) -> Counter[str]:
     """Write each batch of results as it comes, and count ``rows``, ``review`` and ``errors``."""
     others = [f"{name}_{rank}" for rank in range(2, top_k + 1) for name in ("label", "score")]
-    header = ["path", "label", "score", "needs_review", "error", *others]
+    header = ["path", "label", "score", "needs_review", "error", "probability", *others]
     writer, tally = csv.writer(file), Counter[str]()
     for batch in batches:
         if not tally:
             writer.writerow(header)
         for result in batch:
-            ranked = [""] * 2 * top_k
+            ranked, probability = [""] * 2 * top_k, ""
             if result["error"] is None:
                 best = result.get("top_k") or [(result["pred_class"], result["pred_score"])]
                 ranked = [cell for name, score in best for cell in (as_text(name), f"{score:.6f}")]
+                probability = f"{result['probability']:.6f}"
             review, error = result["needs_review"], as_text(result["error"] or "")
             flag = "yes" if review else "no"
-            writer.writerow([as_text(result["path"]), *ranked[:2], flag, error, *ranked[2:]])
+            path = as_text(result["path"])
+            writer.writerow([path, *ranked[:2], flag, error, probability, *ranked[2:]])
             tally["rows"] += 1
             tally["errors" if error else "review"] += review
         file.flush()

@@ -15,7 +15,7 @@ from mmpretrain_ipe.models.bursts import cross_validate
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.preference.groups import class_recall
-from mmpretrain_ipe.preference.temperature import fit_temperature
+from mmpretrain_ipe.steering.calibration import fit_calibration
 
 
 @HOOKS.register_module()
@@ -41,7 +41,8 @@ class ProbeHook(Hook):
         head.start_as(head.probe(features, labels))
         cosines, truth = cross_validate(features, labels, head.probe)
         if len(truth):
-            head.least_temperature.fill_(fit_temperature(head.scale * cosines, truth))
+            found = fit_calibration(head.scale * cosines, truth, labels.bincount().cpu())
+            head.least_temperature.fill_(found.temperature)
             recall = class_recall(cosines.argmax(1), truth, cosines.shape[1]).nanmean()
             runner.logger.info(
                 f"Cross-validated on {len(truth):,} training images, with near-duplicates kept "
@@ -62,5 +63,5 @@ def training_features(model: IPEClassifier, loader: Loader) -> tuple[Tensor, Ten
             stream.dataset, in_order, stream.batch_size, False, stream.workers, stream.pin
         )
         whole = gather(extract(model, once))
-    device = model.positions.device
+    device = model.device
     return whole["inputs"].to(device), whole["labels"].to(device)

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 import torch
 
 from mmpretrain_ipe.engine.assembly import build_classifier
-from mmpretrain_ipe.engine.calibration import calibrate
+from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
 from mmpretrain_ipe.evaluation.scores import scenario_scores
 from mmpretrain_ipe.experiments.benchmark.training import now
-from mmpretrain_ipe.models.classifier import Steering
-from mmpretrain_ipe.models.steering import steer
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.utils.hardware import default_device
@@ -56,21 +54,24 @@ def time_steering(size: Size, sentences: bool) -> dict[str, float]:
     features = torch.randn(size.test, 3, size.width)
     labels = torch.arange(size.test) % size.classes
 
+    steerer, vectors = new_steerer(model), torch.tensor([s.vector for s in SCENARIOS])
+
     def evaluate() -> None:
-        predicted = model.labels(features, [Steering(torch.tensor(s.vector)) for s in SCENARIOS])
+        parts = steerer.scoring.scorers(features)
+        predicted = torch.cat([steerer.scoring.labels(logits, vectors) for logits in parts], 1)
         scenario_scores(predicted, labels, torch.tensor(counts), SCENARIOS)
 
     def switch(request: Request) -> None:
-        model.labels(features[:SWITCHED_IMAGES], [steer(model, request)])
+        steerer.steer(request).labels(features[:SWITCHED_IMAGES])
 
     held_out = features[: size.held_out], labels[: size.held_out]
     figures = {
-        "anchor search (s)": _seconds(lambda: calibrate(model, *held_out, SCENARIOS)),
+        "anchor search (s)": _seconds(lambda: calibrate(steerer, *held_out, SCENARIOS)),
         f"scoring {size.test} images in 11 scenarios (s)": _seconds(evaluate),
         f"new vector to {SWITCHED_IMAGES} labels (s)": _seconds(lambda: switch((1, 2, 5))),
     }
     if sentences:
-        steer(model, "Favour the frequent classes.")
+        steerer.steer("Favour the frequent classes.")
         wish = "Never miss the rare ones."
         figures[f"new sentence to {SWITCHED_IMAGES} labels (s)"] = _seconds(lambda: switch(wish))
     plain = 3 * size.classes * size.width

@@ -34,6 +34,9 @@ class ExpertHead(ClsHead):
         tchebycheff: μ of the smooth Tchebycheff sum of the experts' losses, or None for their mean.
         distillation: Weight of distilling each expert from the experts' mean.
         loss: A loss that trains balanced logits, as ``LogitAdjustedLoss`` does at ``tau=1``.
+
+    Attributes:
+        prior_exponent: How many times the log of the training prior stays in the experts' mean.
     """
 
     offsets: Tensor
@@ -59,6 +62,7 @@ class ExpertHead(ClsHead):
         loss = with_known(loss or dict(type="LogitAdjustedLoss"), class_counts=class_counts)
         super().__init__(loss=loss, init_cfg=init_cfg)
         self.scale = scale
+        self.prior_exponent = 1 - sum(taus) / len(taus)
         self.tchebycheff = tchebycheff
         self.distillation = distillation
         directions = torch.randn(len(taus), len(class_counts), in_channels)

@@ -54,6 +54,7 @@ class ResLTHead(ExpertHead):
             raise UserError("ResLTHead's beta and starts are shares. Give numbers from 0 to 1.")
         super().__init__(in_channels, class_counts, taus=(0.0,), init_cfg=init_cfg)
         self.beta = beta
+        self.prior_exponent = 0.0  # The branches make up for the prior.
         self.bias = nn.Parameter(torch.zeros(len(class_counts)))
         masks = (
             class_positions(torch.as_tensor(class_counts)) >= torch.tensor([0, *starts])[:, None]

@@ -34,4 +34,5 @@ class SADEHead(ExpertHead):
         **expert_args: Any,
     ) -> None:
         super().__init__(in_channels, class_counts, taus=(0.0, 1.0, 1.0), **expert_args)
+        self.prior_exponent = 0.0  # The third expert makes up for the first one's prior.
         self.offsets[2] -= inversion * reversed_prior(torch.as_tensor(class_counts))

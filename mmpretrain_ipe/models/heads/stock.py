@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.models.losses.logit_adjusted import LogitAdjustedLoss
 
 
 def targets_of(data_samples: list[DataSample], num_classes: int) -> Tensor:
@@ -34,6 +35,12 @@ class StockHead:
     def __init__(self, head: nn.Module, soft_targets: bool = False) -> None:
         self.head: nn.Module = head
         self.soft_targets = soft_targets
+
+    @property
+    def prior_exponent(self) -> float:
+        """The ordinary losses leave the training prior in the logits. Ours take it out."""
+        adjusted = (loss for loss in self.head.modules() if isinstance(loss, LogitAdjustedLoss))
+        return 1 - next((loss.tau for loss in adjusted), 0.0)
 
     def check(self, width: int, num_classes: int) -> None:
         """Refuse settings that would fail in the first step, or score classes that do not exist."""

@@ -32,6 +32,7 @@ class LogitAdjustedLoss(nn.Module):
         loss_weight: float = 1.0,
     ) -> None:
         super().__init__()
+        self.tau = tau
         self.reduction = reduction
         self.loss_weight = loss_weight
         shift = tau * training_prior(torch.as_tensor(class_counts))
