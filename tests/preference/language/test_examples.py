@@ -1,3 +1,4 @@
+import json
 import re
 from random import Random
 
@@ -12,7 +13,7 @@ from mmpretrain_ipe.preference.language.examples import (
     read_examples,
     unmark,
 )
-from mmpretrain_ipe.preference.language.scoring import HELD_OUT, read_cases
+from mmpretrain_ipe.preference.language.scoring import HELD_OUT
 from mmpretrain_ipe.preference.language.spelling import plain
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 
@@ -36,7 +37,8 @@ def test_training_never_sees_a_scenario_sentence():
 def test_the_corpus_leaves_out_the_held_out_sentences():
     seen = {plain(unmark(example.marked)[0]) for example in read_corpus()}
     for path in HELD_OUT.glob("*.jsonl"):
-        assert not sum(plain(case["text"]) in seen for case in read_cases(path)), path.name
+        cases = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+        assert not sum(plain(case["text"]) in seen for case in cases), path.name
 
 
 def test_an_epoch_is_seeded_and_leaves_no_markup_behind():
