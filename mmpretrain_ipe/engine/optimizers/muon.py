@@ -1,49 +1,15 @@
-"""Muon for convolutions, with SGD for everything else.
+"""Muon for convolutions, with SGD for everything else."""
 
-torch's own Muon takes only matrices, one at a time. Here the kernels of one shape go through
-Newton-Schulz together, which makes some 30 times fewer launches for a ResNet-32.
-"""
-
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from mmpretrain.registry import OPTIMIZERS
-from torch import Tensor
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.utils.hardware import native_bf16
+from mmpretrain_ipe.utils.muon import nesterov, orthogonalize
 
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _IMAGE_CHANNELS = 3
-
-
-def orthogonalize(matrices: Tensor, steps: int) -> Tensor:
-    """Push the singular values of each matrix ``(B, M, N)`` toward 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT, steps).mT
-    a, b, c = _NEWTON_SCHULZ
-    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
-    x = x.bfloat16() if native_bf16(x.device) else x
-    for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.to(matrices.dtype)
-
-
-def _orthogonalize_kernels(updates: list[Tensor], steps: int) -> list[Tensor]:
-    by_shape = defaultdict(list)
-    for index, update in enumerate(updates):
-        by_shape[update.shape].append(index)
-    result = list(updates)
-    for indices in by_shape.values():
-        # The order of a matrix's columns is immaterial, and this one is free for channels-last.
-        kernels = torch.stack([updates[index].permute(0, 2, 3, 1) for index in indices])
-        done = orthogonalize(kernels.flatten(2), steps).reshape(kernels.shape)
-        for index, kernel in zip(indices, done, strict=True):
-            result[index] = kernel.permute(0, 3, 1, 2)
-    return result
 
 
 @OPTIMIZERS.register_module()
@@ -100,11 +66,9 @@ class MuonSGD(torch.optim.Optimizer):
             grads = [param.grad for param in params]
             if decay and not muon:
                 torch._foreach_add_(grads, params, alpha=decay)
-            torch._foreach_mul_(buffers, momentum)
-            torch._foreach_add_(buffers, grads)
-            updates = list(torch._foreach_add(grads, buffers, alpha=momentum))
+            updates = nesterov(grads, buffers, momentum)
             if muon:
-                updates = _orthogonalize_kernels(updates, group["steps"])
+                updates = orthogonalize(updates, group["steps"])
                 torch._foreach_add_(updates, params, alpha=decay)
             torch._foreach_mul_(updates, group["lr"])
             torch._foreach_sub_(params, updates)
