@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from mmpretrain_ipe.evaluation.intervals import class_rates, mean_rate
 from mmpretrain_ipe.preference.groups import class_recall, shot_groups
 from mmpretrain_ipe.preference.scenarios import Scenario
 from mmpretrain_ipe.preference.shares import scenario_accuracy
@@ -27,6 +29,32 @@ def summary_scores(predicted: Tensor, labels: Tensor, counts: Tensor) -> dict[st
         "worst_class": float(recall[~recall.isnan()].min()),
     }
     return {name: 100 * value for name, value in scores.items()}
+
+
+def summary_intervals(
+    predicted: Tensor, labels: Tensor, counts: Tensor, groups: Tensor, widening: float = 1.0
+) -> dict[str, float]:
+    """``NAME_low`` and ``NAME_high`` for each of :func:`summary_scores`.
+
+    Args:
+        groups: Numbers from 0, equal for the images of one group. Shape ``(N,)``.
+        widening: A factor on the variances.
+    """
+    right, truth, numbers = (predicted == labels).numpy(), labels.numpy(), np.asarray(groups)
+    found = {
+        "top1": mean_rate(right, None, numbers, widening)[1:],
+        "balanced": mean_rate(right, truth, numbers, widening)[1:],
+    }
+    for name, mask in shot_groups(counts).masks.items():
+        if (some := mask.numpy()[truth]).any():
+            found[name] = mean_rate(right[some], truth[some], numbers[some], widening)[1:]
+    recall = class_rates(right, truth, numbers, len(counts), widening)
+    found["worst_class"] = np.nanmin(recall.low), np.nanmin(recall.high)
+    return {
+        f"{name}_{end}": 100 * float(value)
+        for name, ends in found.items()
+        for end, value in zip(("low", "high"), ends, strict=True)
+    }
 
 
 def scenario_scores(

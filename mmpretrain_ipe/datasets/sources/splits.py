@@ -19,21 +19,32 @@ class Split:
     Attributes:
         images: Paths, or RGB ``uint8`` pixels of shape ``(N, H, W, 3)``.
         labels: Class numbers as ``int64``, shape ``(N,)``.
+        groups: ``uint64`` keys ``(N,)``, equal for images of one patient, object or scene. None
+            if each image stands alone.
     """
 
     images: Sequence[str] | np.ndarray = field(default_factory=list)
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def select(self, mask: np.ndarray) -> "Split":
         """Keep the samples that a boolean mask of shape ``(N,)`` marks."""
+        return self._take(np.flatnonzero(mask))
+
+    def _take(self, indices: np.ndarray) -> "Split":
+        groups = None if self.groups is None else self.groups[indices]
         if isinstance(self.images, np.ndarray):
-            return Split(self.images[mask], self.labels[mask])
-        return Split(
-            [self.images[index] for index in np.flatnonzero(mask).tolist()], self.labels[mask]
-        )
+            return Split(self.images[indices], self.labels[indices], groups)
+        return Split([self.images[i] for i in indices.tolist()], self.labels[indices], groups)
+
+    def group_numbers(self) -> np.ndarray:
+        """Each image's group as a number from 0, shape ``(N,)``."""
+        if self.groups is None:
+            return np.arange(len(self))
+        return np.unique(self.groups, return_inverse=True)[1]
 
     def members(self) -> list[np.ndarray]:
         """List the indices of each class that is present, in class order."""
@@ -42,10 +53,7 @@ class Split:
 
     def in_class_order(self) -> "Split":
         """Sort by label, keeping the order within each class."""
-        order = np.argsort(self.labels, kind="stable")
-        if isinstance(self.images, np.ndarray):
-            return Split(self.images[order], self.labels[order])
-        return Split([self.images[index] for index in order], self.labels[order])
+        return self._take(np.argsort(self.labels, kind="stable"))
 
 
 @dataclass(frozen=True, eq=False)
