@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
-from mmpretrain_ipe.datasets.sources import SOURCES, Split
+from mmpretrain_ipe.datasets.sources import SOURCES, FileSource, Split
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE, Checkpoint, seen_images
 from mmpretrain_ipe.engine.config_errors import config_errors
@@ -141,7 +141,7 @@ def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tupl
                 "import its module and call write_report."
             )
         source = SOURCES.module_dict[kind](**options | ({} if data is None else {"root": data}))
-    if getattr(source, "root", None):
+    if isinstance(source, FileSource) and source.root:
         # A source downloads only into its default folder, which it knows by the relative path.
         source.root = Path(source.root).absolute()
     split, notes = source.load_test(stored["classes"], seen_images(stored))

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from mmengine.dataset import Compose
+from mmengine.dataset import BaseDataset, Compose
 from mmpretrain.registry import DATASETS, TRANSFORMS
 from torch.utils.data import Dataset
 
@@ -16,10 +16,36 @@ from mmpretrain_ipe.utils.processes import first_then_rest
 DETERMINISTIC = ("LoadImageFromFile", "Resize", "ResizeEdge", "CenterCrop", "PackInputs")
 
 
+@runtime_checkable
+class DeclaresDeterminism(Protocol):
+    """A transform that says whether it gives the same result every time."""
+
+    deterministic: bool
+
+
+@runtime_checkable
+class NeedsTrainingSet(Protocol):
+    """A transform that sees all images once, before it transforms any."""
+
+    def prepare(
+        self, images: Sequence[str] | np.ndarray, labels: np.ndarray, classes: Sequence[str]
+    ) -> None:
+        """Take in the paths or RGB pixels, their labels ``(N,)`` and the class names."""
+
+
 def is_deterministic(transform: object) -> bool:
     """Whether a transform, or its class, may run once and have its result kept."""
-    name = getattr(transform, "__name__", type(transform).__name__)
-    return getattr(transform, "deterministic", name in DETERMINISTIC)
+    if isinstance(transform, DeclaresDeterminism):
+        return transform.deterministic
+    kind = transform if isinstance(transform, type) else type(transform)
+    return kind.__name__ in DETERMINISTIC
+
+
+def has_fixed_pipeline(dataset: object) -> bool:
+    """Whether a dataset is known to give the same samples on every pass."""
+    if not isinstance(dataset, LongTailDataset | BaseDataset):
+        return False
+    return all(map(is_deterministic, dataset.pipeline.transforms))
 
 
 def build_pipeline(steps: Sequence[Mapping[str, Any]]) -> Compose:
@@ -35,7 +61,7 @@ class LongTailDataset(Dataset[dict[str, Any]]):
     Args:
         split: The images and labels.
         classes: The class names.
-        pipeline: Transforms for one image. One with a ``prepare`` method sees all images first.
+        pipeline: Transforms for one image. A :class:`NeedsTrainingSet` sees all images first.
     """
 
     def __init__(
@@ -49,7 +75,7 @@ class LongTailDataset(Dataset[dict[str, Any]]):
         """Let transforms build their cues: the first process computes, the rest read its cache."""
         arguments = self.split.images, self.split.labels, self.metainfo["classes"]
         for transform in self.pipeline.transforms:
-            if hasattr(transform, "prepare"):
+            if isinstance(transform, NeedsTrainingSet):
                 first_then_rest(partial(transform.prepare, *arguments))
 
     def get_gt_labels(self) -> np.ndarray:

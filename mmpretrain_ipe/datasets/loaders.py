@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from mmpretrain_ipe.datasets.batch import Batch, collate
-from mmpretrain_ipe.datasets.dataset import is_deterministic
+from mmpretrain_ipe.datasets.dataset import has_fixed_pipeline
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.utils.cores import usable_cores
 from mmpretrain_ipe.utils.spawning import sparing_main_script
@@ -54,8 +54,7 @@ class StreamingLoader:
         self.drop_last = drop_last
         self.workers = min(workers, usable_cores())
         self.pin = pin and torch.cuda.is_available()
-        transforms = getattr(getattr(dataset, "pipeline", None), "transforms", [None])
-        self.deterministic = all(map(is_deterministic, transforms))
+        self.deterministic = has_fixed_pipeline(dataset)
 
     def __len__(self) -> int:
         full, rest = divmod(len(self.sampler), self.batch_size)

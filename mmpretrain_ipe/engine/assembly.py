@@ -8,7 +8,7 @@ from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from mmpretrain.registry import MODELS, TRANSFORMS
 
-from mmpretrain_ipe.datasets.dataset import build_pipeline, is_deterministic
+from mmpretrain_ipe.datasets.dataset import NeedsTrainingSet, build_pipeline, is_deterministic
 from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, read_checkpoint, restore
 from mmpretrain_ipe.engine.config_errors import config_errors
@@ -70,7 +70,7 @@ def load_model(path: str | Path) -> SavedModel:
         check_plain([model_config, steps], path)
         for step in steps:
             transform = TRANSFORMS.get(step["type"])
-            if not is_deterministic(transform) or hasattr(transform, "prepare"):
+            if not is_deterministic(transform) or isinstance(transform, NeedsTrainingSet):
                 raise UserError(
                     f"{path} tests with {step['type']}, which prediction does not run. Use a test "
                     "pipeline that only loads, resizes and crops."

@@ -12,7 +12,7 @@ def with_score_rules(hook: Any) -> Any:
     """Tell a hook's config which scores should fall. MMEngine knows none of their names."""
     if not (isinstance(hook, Mapping) and hook.get("save_best")):
         return hook
-    # MMEngine looks for a whole name first, and then for a part, which "" is of every name.
+    # MMEngine matches keys by substring, so "" makes every other metric higher-is-better.
     return {"greater_keys": [""], "less_keys": ["lt/ece"], **hook}
 
 

@@ -89,7 +89,9 @@ class RunData:
         if name not in _SPLITS:
             raise UserError(f"a dataset's split is {name}. Use {', '.join(_SPLITS)}.")
         if name != "test" or self.trained_on is None:
-            return getattr(self._splits, name), self._splits.classes
+            splits = self._splits
+            by_name = {"train": splits.train, "val": splits.val, "test": splits.test}
+            return by_name[name], splits.classes
         split, notes = first_then_rest(partial(self._source.load_test, *self.trained_on))
         _log([*notes, *check_test_split(split, self.decoding)])
         return split, self.trained_on[0]

@@ -84,7 +84,7 @@ def restore_training(runner: Any, stored: Checkpoint, current: Checkpoint, path:
 
 
 def _match_layouts(optimizer: Optimizer) -> None:
-    """Kernels lie differently in memory on a CPU and a GPU, and fused updates need one order."""
+    """Fused optimizers need each state in its weight's memory format, such as channels-last."""
     for weight, state in optimizer.state.items():
         for name, value in state.items():
             if isinstance(value, torch.Tensor) and value.ndim == 4 and value.shape == weight.shape:

@@ -44,7 +44,7 @@ from mmpretrain_ipe.utils.processes import on_first
 _STARTS: dict[str, Iterator[int]] = defaultdict(count)
 
 
-def _typed(loop: Any, default: str) -> Any:
+def _with_default_type(loop: Any, default: str) -> Any:
     return {"type": default, **loop} if isinstance(loop, dict) else loop
 
 
@@ -68,7 +68,7 @@ class IPERunner(Runner):
 
     @property
     def classifier(self) -> IPEClassifier:
-        """The model, without the wrapper that many processes need."""
+        """The model, without the wrapper of distributed training (DDP)."""
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     @cached_property
@@ -161,11 +161,11 @@ class IPERunner(Runner):
 
     def build_val_loop(self, loop: Any) -> Any:
         with config_errors("val_cfg, val_dataloader or val_evaluator"):
-            return super().build_val_loop(_typed(loop, "SteeredValLoop"))
+            return super().build_val_loop(_with_default_type(loop, "SteeredValLoop"))
 
     def build_test_loop(self, loop: Any) -> Any:
         with config_errors("test_cfg, test_dataloader or test_evaluator"):
-            return super().build_test_loop(_typed(loop, "SteeredTestLoop"))
+            return super().build_test_loop(_with_default_type(loop, "SteeredTestLoop"))
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with config_errors("param_scheduler"):

@@ -77,7 +77,7 @@ class GraphStep(EagerStep):
             return self._warm_up()
         if self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
-            # Only this thread is policed: a loader's other thread may pin memory meanwhile.
+            # Capture checks this thread only, as a dataloader's thread may pin memory meanwhile.
             capture = torch.cuda.graph(
                 self.graph, stream=self.stream, capture_error_mode="thread_local"
             )
@@ -148,7 +148,7 @@ def build_step(model: Any, optim_wrapper: Any, cuda_graph: bool) -> EagerStep:
     if not (cuda_graph and on_gpu):
         return EagerStep(model, optim_wrapper)
     if is_model_wrapper(model):
-        obstacle = "it is spread over processes"
+        obstacle = "it is distributed (DDP)"
     elif type(optim_wrapper) is not OptimWrapper or optim_wrapper._accumulative_counts > 1:
         obstacle = "its optim_wrapper scales or accumulates gradients"
     elif type(optim_wrapper.optimizer) not in _CAPTURABLE:

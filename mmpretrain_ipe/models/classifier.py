@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from mmpretrain.models.classifiers import ImageClassifier
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mmpretrain_ipe._compat import avoid_channels_last_crash, breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.models.backbones.blocked import in_best_layout, suits_blocks
-from mmpretrain_ipe.models.building import with_known
+from mmpretrain_ipe.models.building import component_class, with_known
 from mmpretrain_ipe.models.features import image_features
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 from mmpretrain_ipe.models.heads.generated import joint_logits
@@ -24,6 +24,14 @@ from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
 _PRECISIONS = ("auto", "bf16", "fp32")
 EMBEDDING = "embedding"
+
+
+@runtime_checkable
+class ZeroShotBackbone(Protocol):
+    """A backbone that can start the head from the class names. It may take ``num_classes``."""
+
+    def class_weights(self, classes: Sequence[str]) -> Tensor:
+        """A direction in feature space for each name, shape ``(C, D)``."""
 
 
 def _in_bf16(precision: str, device: torch.device) -> bool:
@@ -71,8 +79,9 @@ class IPEClassifier(ImageClassifier):
         if unknown := {precision, predict_precision} - set(_PRECISIONS):
             raise UserError(f"{unknown.pop()} is no precision. Use {', '.join(_PRECISIONS)}.")
         known: dict[str, Any] = dict(num_classes=len(classes), class_counts=list(class_counts))
-        if getattr(MODELS.get(str(backbone["type"])), "needs_num_classes", False):
-            backbone = {**backbone, "num_classes": len(classes)}
+        # Given num_classes, stock backbones such as VGG would add a classifier of their own.
+        if isinstance(component_class(backbone), ZeroShotBackbone):
+            backbone = with_known(backbone, num_classes=len(classes))
         preprocessor = with_known(
             {"type": "BatchPreprocessor", **(data_preprocessor or {})}, **known
         )
@@ -99,7 +108,7 @@ class IPEClassifier(ImageClassifier):
             }
         )
         device = default_device()
-        # oneDNN would copy kernels with channels last for every blocked step.
+        # In the blocked layout, oneDNN would copy channels-last weights at every step.
         if not (_in_bf16(precision, device) and suits_blocks(self.backbone, device, input_size)):
             self.to(memory_format=torch.channels_last)
         avoid_channels_last_crash(self)
@@ -128,7 +137,7 @@ class IPEClassifier(ImageClassifier):
     def init_weights(self) -> None:
         """Initialise as MMPretrain does, then start the head from text if the backbone can."""
         super().init_weights()
-        if hasattr(self.backbone, "class_weights") and isinstance(self.head, ExpertHead):
+        if isinstance(self.backbone, ZeroShotBackbone) and isinstance(self.head, ExpertHead):
             self.head.start_from(self.backbone.class_weights(self.classes))
 
     def train(self, mode: bool = True) -> "IPEClassifier":

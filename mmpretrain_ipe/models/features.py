@@ -16,7 +16,8 @@ def last_feature(outputs: Tensor | Sequence[Tensor]) -> Tensor:
 def image_features(images: Tensor, backbone: nn.Module, neck: nn.Module | None) -> Tensor:
     """Run a backbone and its neck, and give ``(N, D)``, or ``(N, E, D)`` if it has experts.
 
-    A shape does not tell a map's layout, or tokens from experts, so the backbone is asked.
+    A shape does not tell a map's layout, or tokens from experts, so the backbone is asked. timm's
+    and MMPretrain's networks share no base class, and have these attributes only where they apply.
     """
     outputs = backbone(images)
     is_timm = isinstance(backbone, TIMMBackbone)

@@ -96,4 +96,9 @@ def test_a_step_with_mixup_and_a_cue_reads_no_value_and_leaves_no_device(name):
 @pytest.mark.parametrize("name", BASELINES)
 def test_the_baselines_share_the_quick_recipe(name):
     ours, theirs = load_config("ipe/resnet32_cifar100lt_quick"), load_config(f"baselines/{name}")
-    assert {key for key in ours if ours[key] != theirs[key]} <= {"model", "test_cfg", "work_dir"}
+    assert {key for key in ours if ours[key] != theirs[key]} <= {
+        "model",
+        "test_cfg",
+        "work_dir",
+        "calibration",
+    }

@@ -6,6 +6,7 @@ as long as oneDNN's, and only tensors in that layout reach oneDNN's. Weights sta
 
 import math
 from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +17,21 @@ from mmpretrain_ipe.utils.hardware import has_onednn, native_bf16
 LEAST_PIXELS = 32 * 32
 
 
+@runtime_checkable
+class BlockedBackbone(Protocol):
+    """A backbone whose layers can all run on oneDNN's tensors, if ``takes_blocked`` is set."""
+
+    takes_blocked: bool
+
+
 def suits_blocks(backbone: nn.Module, device: torch.device, size: Sequence[int]) -> bool:
-    """Whether the backbone says ``takes_blocked``, and would gain from it in bf16."""
-    able = getattr(backbone, "takes_blocked", False) and has_onednn(device)
+    """Whether the backbone takes blocked tensors, and would gain from them in bf16."""
+    able = isinstance(backbone, BlockedBackbone) and backbone.takes_blocked and has_onednn(device)
     return able and native_bf16(device) and math.prod(size) >= LEAST_PIXELS
 
 
 def in_best_layout(images: Tensor, backbone: nn.Module, bf16: bool) -> Tensor:
-    """Blocked images for a backbone that trains faster on them, and otherwise channels last."""
+    """Blocked images for a backbone that trains faster on them, and otherwise channels-last."""
     gains = bf16 and suits_blocks(backbone, images.device, images.shape[2:])
     # In that layout, batch norm has no gradient outside training mode.
     if gains and all(module.training for module in backbone.modules()):

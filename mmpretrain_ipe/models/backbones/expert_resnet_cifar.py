@@ -42,7 +42,7 @@ class _Block(nn.Module):
             # Blocked tensors cannot be sliced or padded, but a fixed kernel does both.
             kernel = F.pad(torch.eye(x.shape[1]), self.padding).T[..., None, None]
             return F.conv2d(x, kernel, stride=self.stride)
-        # Padding with channels last keeps that memory layout, which F.pad would otherwise lose.
+        # Padding the last axis keeps the channels-last format, which F.pad would otherwise lose.
         pixels = x[:, :, :: self.stride, :: self.stride].permute(0, 2, 3, 1)
         return F.pad(pixels, self.padding).permute(0, 3, 1, 2)
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 @cache
 def _threads(count: int, cores: int) -> list[ThreadPoolExecutor]:
     def take_share() -> None:
-        # A thread's first question resets its count to the process's, so it is asked first.
+        # A thread's first get_num_threads() resets its count to the process's, so it comes first.
         torch.get_num_threads()
         torch.set_num_threads(max(1, cores // count))
 
@@ -27,7 +27,7 @@ def _threads(count: int, cores: int) -> list[ThreadPoolExecutor]:
     return threads
 
 
-def _each(work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+def _map_on_threads(work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
     threads = _threads(len(arguments[0]), torch.get_num_threads())
     started = [thread.submit(work, *own) for thread, *own in zip(threads, *arguments, strict=True)]
     return [future.result() for future in started]
@@ -44,13 +44,13 @@ class _SideBySide(torch.autograd.Function):
     def forward(ctx: Any, run: Any, branches: Any, shared: Tensor, *_: Tensor) -> Tensor:
         ctx.branches = branches
         ctx.inputs = [shared.detach().requires_grad_() for _ in branches]
-        ctx.outputs = _each(run, branches, ctx.inputs)
+        ctx.outputs = _map_on_threads(run, branches, ctx.inputs)
         return torch.stack(ctx.outputs, dim=1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         leaves = [[x, *_trainable(b)] for x, b in zip(ctx.inputs, ctx.branches, strict=True)]
-        found = _each(torch.autograd.grad, ctx.outputs, leaves, gradient.unbind(1))
+        found = _map_on_threads(torch.autograd.grad, ctx.outputs, leaves, gradient.unbind(1))
         shared = sum((own[0] for own in found[1:]), start=found[0][0])
         return None, None, shared, *(weight for own in found for weight in own[1:])
 

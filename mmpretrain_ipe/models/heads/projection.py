@@ -13,8 +13,8 @@ _LARGE = 10**8
 def project(rows: Tensor, weights: Tensor) -> Tensor:
     """``rows @ weights.mT`` for ``(E, N, D)`` and ``(E, C, D)``."""
     training = torch.is_grad_enabled() or torch.compiler.is_compiling()
-    plain = not training and rows.dtype == torch.float32 and has_onednn(rows.device)
-    if not (plain and rows.numel() * weights.shape[1] >= _LARGE):
+    fp32_inference = not training and rows.dtype == torch.float32 and has_onednn(rows.device)
+    if not (fp32_inference and rows.numel() * weights.shape[1] >= _LARGE):
         return rows @ weights.mT
     # torch leaves ordinary tensors to MKL, which takes twice as long on AMD's processors.
     pairs = zip(rows, weights, strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import torch
+from mmpretrain.models.heads import ClsHead
 from mmpretrain.structures import DataSample
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -49,7 +50,7 @@ class StockHead:
                 f"{type(self.head).__name__} has no classifier, and gets {width} values for "
                 f"{num_classes} classes. Use LinearClsHead."
             )
-        if not getattr(self.head, "cal_acc", False):
+        if not (isinstance(self.head, ClsHead) and self.head.cal_acc):
             return
         if self.soft_targets:
             raise UserError(
@@ -63,7 +64,7 @@ class StockHead:
 
     def experts(self, features: Tensor) -> Callable[[Tensor], Tensor]:
         """Return vector -> logits ``(1, N, C)``; the vector changes nothing here."""
-        logits = self.head(_single(features))[None]
+        logits = self.head(_as_stock_input(features))[None]
         return lambda vector: logits
 
     def losses(self, features: Tensor, targets: Tensor) -> tuple[dict[str, Tensor], Tensor]:
@@ -75,9 +76,9 @@ class StockHead:
         # Heads do not return their logits with the loss, and a second pass would redraw dropout.
         logits: list[Tensor] = []
         with self.head.register_forward_hook(lambda _module, _args, out: logits.append(out)):
-            losses = self.head.loss(_single(features), samples)  # type: ignore[operator]
-        return losses, (logits[0] if logits else self.head(_single(features)))[None]
+            losses = self.head.loss(_as_stock_input(features), samples)  # type: ignore[operator]
+        return losses, (logits[0] if logits else self.head(_as_stock_input(features)))[None]
 
 
-def _single(features: Tensor) -> tuple[Tensor]:
+def _as_stock_input(features: Tensor) -> tuple[Tensor]:
     return (features.mean(1) if features.ndim == 3 else features,)

@@ -43,8 +43,6 @@ class CLIPViT(BaseModule):
         base_digest: The SHA-256 of the base weights. A checkpoint keeps it, and refuses others.
     """
 
-    needs_num_classes = True
-
     def __init__(
         self,
         peft: Mapping[str, Any] | None = None,
