@@ -21,12 +21,17 @@ class DigitsSource(FileSource):
         root: If given, this folder or CSV is read instead, as by :class:`FileSource`.
         imbalance: If given, the training images are cut to a long tail with this ratio.
         seed: Seeds the cut.
+        profile: How the cut's class sizes fall: ``exp`` or ``step``.
     """
 
     def __init__(
-        self, root: str | Path | None = None, imbalance: float | None = None, seed: int = 0
+        self,
+        root: str | Path | None = None,
+        imbalance: float | None = None,
+        seed: int = 0,
+        profile: str = "exp",
     ) -> None:
-        super().__init__(root, imbalance, seed)
+        super().__init__(root, imbalance, seed, profile=profile)
 
     def _list(self, needed: Sequence[str]) -> Listing:
         if self.root is not None:

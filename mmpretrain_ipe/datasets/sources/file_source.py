@@ -39,6 +39,7 @@ class FileSource:
         val_share: The share of each class that makes up a missing validation split.
         test_share: The share of each class that makes up a missing test split.
         label_column: The header of the CSV's labels, where it cannot be told.
+        profile: How the cut's class sizes fall: ``exp`` or ``step``.
     """
 
     def __init__(
@@ -50,12 +51,13 @@ class FileSource:
         val_share: float = 0.1,
         test_share: float = 0.15,
         label_column: str | None = None,
+        profile: str = "exp",
     ) -> None:
         check_number("seed", seed, 0, 2**32 - 1, whole=True)
         check_number("val_share", val_share, 0, 0.9)
         check_number("test_share", test_share, 0, 0.9)
         self.root = Path(root).expanduser() if root else None
-        self.tail = None if imbalance is None else LongTail(imbalance, seed, held_out)
+        self.tail = None if imbalance is None else LongTail(imbalance, seed, held_out, profile)
         self.seed = seed
         self.shares = {"validation": val_share, "test": test_share}
         self.label_column = label_column
@@ -90,7 +92,7 @@ class FileSource:
     def load_test(self, classes: Sequence[str], seen: np.ndarray) -> tuple[Split, list[str]]:
         """Read the test split or, if there is none, whatever the model has not seen."""
         listing = self._list(("test",))
-        if benchmark.is_benchmark(listing) and tuple(classes) == benchmark.CLASSES:
+        if benchmark.is_benchmark(listing) and tuple(classes) == listing.names:
             return benchmark.load_benchmark_test(listing, classes, seen)
         part = next(part for part in ("test", "train", "val") if listing.parts[part])
         audit = Audit(listing.names, listing.notes)

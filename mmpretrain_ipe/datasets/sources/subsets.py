@@ -20,23 +20,29 @@ class LongTail:
         imbalance: The largest class's size over the smallest's.
         seed: Seeds the one generator that shuffles each class in turn.
         held_out: How many of each class's left-out images are set aside, from the shuffle's end.
+        profile: ``exp`` lets the sizes fall exponentially. With ``step``, the first half of the
+            classes keep all their images, and the others have the smallest size.
     """
 
     imbalance: float
     seed: int
     held_out: int
+    profile: str = "exp"
 
     def __post_init__(self) -> None:
         check_number("imbalance", self.imbalance, 1, 10**9)
         check_number("seed", self.seed, 0, 2**32 - 1, whole=True)
         check_number("held_out", self.held_out, 0, 10**9, whole=True)
+        if self.profile not in ("exp", "step"):
+            raise UserError(f"data_source.profile is {self.profile!r}. Give exp or step.")
 
     def counts(self, largest: int, num_classes: int) -> list[int]:
-        """Give each class's size, falling exponentially from ``largest`` and never below one."""
-        return [
-            max(1, int(largest * (1 / self.imbalance) ** (label / (num_classes - 1))))
-            for label in range(num_classes)
-        ]
+        """Give each class's size, falling from ``largest`` and never below one."""
+        if self.profile == "step":
+            places = [float(label >= num_classes // 2) for label in range(num_classes)]
+        else:
+            places = [label / (num_classes - 1) for label in range(num_classes)]
+        return [max(1, int(largest * (1 / self.imbalance) ** place)) for place in places]
 
     def cut(self, split: Split) -> tuple[Split, Split]:
         """Cut a balanced split into the subset and the held-out images."""

@@ -12,9 +12,9 @@ from threading import Thread
 
 import numpy as np
 import pytest
-from mmpretrain.datasets import CIFAR100
+from mmpretrain.datasets import CIFAR10, CIFAR100
 
-from mmpretrain_ipe.datasets.sources import CIFAR100Source, benchmark
+from mmpretrain_ipe.datasets.sources import CIFAR10Source, CIFAR100Source, benchmark
 from mmpretrain_ipe.errors import UserError
 
 CLASSES = CIFAR100.METAINFO["classes"]
@@ -34,7 +34,7 @@ def served(tmp_path, monkeypatch):
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(CIFAR100, "url", f"http://127.0.0.1:{server.server_port}/cifar.tgz")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(benchmark, "_TEST_IMAGES_PER_CLASS", 1)
+        monkeypatch.setattr(benchmark, "_TEST_IMAGES", 100)
         monkeypatch.chdir(tmp_path)
         yield tmp_path / "served/cifar.tgz"
         server.shutdown()
@@ -121,6 +121,25 @@ def test_a_cut_folder_gives_the_full_folders_splits_at_its_own_ratio_only(folder
         assert files[0] == files[1]
     with pytest.raises(UserError, match="cut to imbalance 10, but the config asks for 5"):
         CIFAR100Source("cut", imbalance=5).load()
+    with pytest.raises(UserError, match="another profile than step"):
+        CIFAR100Source("cut", imbalance=10, profile="step").load()
+
+
+def test_cifar_10_joins_its_training_batches(monkeypatch, load):
+    folder, random, files = Path("data/cifar10/cifar-10-batches-py"), np.random.default_rng(0), []
+    folder.mkdir(parents=True)
+    for name in ("data_batch_1", "data_batch_2", "test_batch"):
+        labels = random.permutation(np.arange(10).repeat(10))
+        data = random.integers(0, 256, (100, 3072), dtype=np.uint8)
+        data[:, :1024] = labels[:, None]
+        (folder / name).write_bytes(pickle.dumps({"data": data, "labels": labels.tolist()}))
+        files.append([name, hashlib.md5((folder / name).read_bytes()).hexdigest()])
+    monkeypatch.setattr(CIFAR10, "train_list", files[:2])
+    monkeypatch.setattr(CIFAR10, "test_list", files[2:])
+    splits = load(CIFAR10Source(imbalance=10, profile="step"))
+    assert splits.classes[::9] == ("airplane", "truck") and len(splits.test) == 100
+    assert np.bincount(splits.train.labels).tolist() == [20] * 5 + [2] * 5
+    assert np.all(splits.train.images[..., 0] == splits.train.labels[:, None, None])
 
 
 @pytest.mark.parametrize(("copies", "left", "note"), [(2, 100, "Kept 2"), (30, 70, "Left out 30")])

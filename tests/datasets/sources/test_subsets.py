@@ -14,6 +14,12 @@ def test_the_published_counts(imbalance, total):
     assert sum(LongTail(imbalance, 0, 20).counts(500, 100)) == total
 
 
+def test_the_counts_of_cifar_10_and_of_step_imbalance():
+    assert LongTail(100, 0, 20).counts(5000, 10)[::3] == [5000, 1077, 232, 50]
+    assert sum(LongTail(100, 0, 20).counts(5000, 10)) == 12_406
+    assert LongTail(100, 0, 20, "step").counts(500, 100) == [500] * 50 + [5] * 50
+
+
 def test_the_cut_is_one_generators_shuffle_of_each_class():
     train, val = LongTail(100, seed=3, held_out=20).cut(NUMBERED)
     random = np.random.RandomState(3)
