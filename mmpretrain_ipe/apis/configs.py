@@ -46,7 +46,7 @@ def load_config(
         work_dir: Defaults to the config's, or else to ``work_dirs/<name of the config>``.
         options: Overrides with dotted keys, such as ``{"train_cfg.max_epochs": 5}``.
     """
-    loaded = deepcopy(config) if isinstance(config, Config) else _read(find_config(config))
+    loaded = deepcopy(config) if isinstance(config, Config) else read_config(find_config(config))
     for key in options or {}:
         _check_option(key, loaded)
     loaded.merge_from_dict(dict(options or {}))
@@ -82,7 +82,8 @@ def _dotted_keys(entries: Mapping[str, Any]) -> Iterator[str]:
             yield from (f"{name}.{key}" for key in _dotted_keys(value))
 
 
-def _read(path: Path) -> Config:
+def read_config(path: Path) -> Config:
+    """Read any config file, ours or plain MMPretrain's."""
     try:
         return Config.fromfile(path)
     except (OSError, SyntaxError, ImportError, KeyError, TypeError, NameError) as error:

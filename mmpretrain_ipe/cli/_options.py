@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from pathlib import Path
 from typing import Any
 
 from mmpretrain_ipe.errors import UserError
@@ -57,6 +58,22 @@ def add_review_argument(parser: argparse.ArgumentParser) -> None:
         help="mark labels that are less likely to be right as needing review (default: 0.8, or "
         "what the preference's rules need)",
     )
+
+
+def add_save_rules_argument(parser: argparse.ArgumentParser) -> None:
+    """Add ``--save-rules``."""
+    parser.add_argument(
+        "--save-rules",
+        type=_rules_file,
+        metavar="FILE",
+        help="write the preference, as it was read, to a .yaml file that --preference takes",
+    )
+
+
+def _rules_file(text: str) -> Path:
+    if not text.lower().endswith((".yaml", ".yml")):
+        raise argparse.ArgumentTypeError(f"{text} is not a .yaml file")
+    return Path(text).expanduser()
 
 
 def add_preference_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,11 @@ from contextlib import nullcontext, redirect_stdout
 from io import TextIOWrapper
 from pathlib import Path
 
-from mmpretrain_ipe.cli._options import add_preference_arguments, add_review_argument
+from mmpretrain_ipe.cli._options import (
+    add_preference_arguments,
+    add_review_argument,
+    add_save_rules_argument,
+)
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.fileio.outputs import check_output
@@ -20,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_preference_arguments(parser)
     parser.add_argument("--top-k", type=int, default=1, help="how many classes to rank (1)")
     add_review_argument(parser)
+    add_save_rules_argument(parser)
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument("--batch-size", type=int, help="default: chosen for the model and device")
     cache = parser.add_mutually_exclusive_group()
@@ -31,12 +36,13 @@ def run(args: argparse.Namespace) -> None:
     """Predict."""
     from mmpretrain_ipe.apis.prediction.inputs import Inputs
     from mmpretrain_ipe.apis.prediction.table import open_table, write_rows
+    from mmpretrain_ipe.preference.rules_file import save_rules
 
     out = args.out and args.out.expanduser()
-    if out:
-        if out.suffix.lower() != ".csv" or out.is_dir():
-            raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
-        check_output(out, [args.checkpoint, args.preference, args.reader, args.names, *args.paths])
+    if out and (out.suffix.lower() != ".csv" or out.is_dir()):
+        raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
+    for path in filter(None, (out, args.save_rules)):
+        check_output(path, [args.checkpoint, args.preference, args.reader, args.names, *args.paths])
     inputs = Inputs(args.paths)
 
     # Libraries log to standard output, where the rows may go.
@@ -56,6 +62,8 @@ def run(args: argparse.Namespace) -> None:
         tally = write_rows(batches, file, top_k)
         if tally["errors"] == tally["rows"]:
             raise UserError("none of the images can be read. The error column gives the reasons.")
+    if args.save_rules:
+        save_rules(inferencer.steering.preference, args.save_rules)
     print(
         f"Wrote {tally['rows']:,} row(s){f' to {out}' if out else ''}: {tally['review']:,} to "
         f"review, {tally['errors']:,} unreadable.",

@@ -59,23 +59,29 @@ class SavedModel(NamedTuple):
         return with_state(new_steerer(self.network, reader, names), self.checkpoint)
 
 
+def prediction_steps(config: Mapping[str, Any], path: str | Path) -> list[dict[str, Any]]:
+    """The test pipeline of a config, if it gives one result for an image."""
+    loader = config.get("test_dataloader") or config["val_dataloader"]
+    steps = [without_file_backend(step) for step in loader["dataset"]["pipeline"]]
+    check_plain(steps, path)
+    for step in steps:
+        transform = TRANSFORMS.get(step["type"])
+        if not is_deterministic(transform) or isinstance(transform, NeedsTrainingSet):
+            raise UserError(
+                f"{path} tests with {step['type']}, which prediction does not run. Use a test "
+                "pipeline that only loads, resizes and crops."
+            )
+    return steps
+
+
 def load_model(path: str | Path) -> SavedModel:
     """Open a checkpoint on its own, building only registered types from its stored config."""
     checkpoint = read_checkpoint(path)
     with config_errors(f"copy in {path}"), only_registered(path):
         config = checkpoint["config"]
         model_config = without_starting_weights(config["model"])
-        loader = config.get("test_dataloader") or config["val_dataloader"]
-        steps = [without_file_backend(step) for step in loader["dataset"]["pipeline"]]
-        check_plain([model_config, steps], path)
-        for step in steps:
-            transform = TRANSFORMS.get(step["type"])
-            if not is_deterministic(transform) or isinstance(transform, NeedsTrainingSet):
-                raise UserError(
-                    f"{path} tests with {step['type']}, which prediction does not run. Use a test "
-                    "pipeline that only loads, resizes and crops."
-                )
-        pipeline = build_pipeline(steps)
+        check_plain(model_config, path)
+        pipeline = build_pipeline(prediction_steps(config, path))
         model = build_classifier(model_config, checkpoint)
     restore(model, checkpoint, path)
     return SavedModel(model.eval(), pipeline, checkpoint)

@@ -91,6 +91,11 @@ def title_words(title: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold()))
 
 
+def title_key(title: str) -> str:
+    """Reduce a title such as ``Image_ID`` to its letters, in lower case."""
+    return re.sub(r"[\W\d_]", "", title.lower())
+
+
 def _first_record(rows: list[Row], is_data: RowTest) -> Row | None:
     return next((row for row in rows if row.filled > 1 and is_data(row)), None)
 

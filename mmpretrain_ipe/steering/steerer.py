@@ -187,6 +187,15 @@ class Steerer:
         classes = names if any(names.values()) else self.classes
         return read_preference(preference, classes, self.reader).resolved(self.index)
 
+    def set_default(self, preference: Request | None) -> None:
+        """Make a preference, as it is read now, the one that stands in for None. None clears it."""
+        reading = None if preference is None else self.read(preference)
+        if isinstance(reading, Preference):
+            self.steer(reading)
+            # Without its text, a retrained reader's vector is not corrected like the shipped one's.
+            reading = reading if is_canonical(self.reader) else replace(reading, text=None)
+        self.default = reading
+
     def vector_for(self, preference: Preference) -> Tensor:
         """The vector that the head gets: a sentence's is corrected for this model."""
         vector = torch.tensor(preference.vector)
@@ -239,6 +248,11 @@ class Steerer:
             )
         lines = [heading, *explain_rules(policy, totals), *describe_objective(policy.preference)]
         if policy.preference.tilts and len(self.scoring.counts.unique()) == 1:
+            if self._counts is None:
+                raise PreferenceError(
+                    "the labelled images do not show which classes are rare: all have as many. "
+                    "Give the training counts, with --classes or as class_counts."
+                )
             lines.append(
                 "No class is frequent or rare here: all had the same number of training images. "
                 "Name the classes that matter instead."

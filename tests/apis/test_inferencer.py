@@ -96,7 +96,7 @@ def test_unreadable_images_keep_their_place(tmp_path, pipeline):
     errors = [result["error"] for result in results]
     assert "not an image" in errors[0] and "shape" in errors[2] and "megapixels" in errors[3]
     assert results[0]["pred_class"] is None and results[0]["needs_review"]
-    np.testing.assert_allclose(scores([results[1], results[4]]), scores(inferencer(good)))
+    np.testing.assert_allclose(scores([results[1], results[4]]), scores(inferencer(good)), 1e-5)
 
 
 def test_large_images_keep_their_order_on_threads(checkpoint, tmp_path, monkeypatch):

@@ -6,9 +6,11 @@ import onnxruntime
 import pytest
 import timm
 from PIL import Image
+from sklearn.datasets import load_digits
 
 from mmpretrain_ipe import IPEInferencer, Preference, export_onnx
 from mmpretrain_ipe.apis import export
+from mmpretrain_ipe.fileio.outputs import writing
 from tests.apis.checkpoints import CLASSES, noise, scores, write_model
 from tests.cues.tiny_clip import write_tiny_clip
 
@@ -50,7 +52,7 @@ def test_our_resnet_with_the_preference_as_inputs(cli, tmp_path):
     metadata = onnxruntime.InferenceSession(str(out)).get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == classes
     assert b"classifier.py" not in out.read_bytes()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "model.pth"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["model.onnx", "model.pth"]
 
 
 def test_a_stock_model_with_a_table_built_in(cli, tmp_path):
@@ -77,8 +79,27 @@ def test_the_own_data_model_with_auto_built_in(cli, tmp_path, monkeypatch):
     Image.fromarray(noise(1)[0]).save(tmp_path / "seen.png")
     result = cli("export", checkpoint, "--preference", "auto", "--images", tmp_path)
     assert "estimated from 1 unlabelled" in result.err
-    vector = IPEInferencer(checkpoint).steer("auto", tmp_path).vector
-    check(tmp_path / "model.onnx", checkpoint, vector.tolist())
+    estimate = IPEInferencer(checkpoint).steer("auto", tmp_path).preference
+    check(tmp_path / "model.onnx", checkpoint, estimate)
+
+
+def test_operating_rules_and_the_review_flag_are_built_in(digits, tmp_path):
+    rules = [
+        dict(kind="recall", classes=["8", "9"], value=0.9),
+        dict(kind="cost", classes=["3"], said=["5"], value=10),
+        dict(kind="merge", classes=["1", "7"]),
+        dict(kind="review", value=0.2),
+    ]
+    export_onnx(digits.checkpoint, tmp_path / "model.onnx", rules)
+    images = (load_digits().images[::3, :, :, None].repeat(3, 3) * 15).astype(np.uint8)
+    session = onnxruntime.InferenceSession(str(tmp_path / "model.onnx"))
+    found = session.run(["names", "probability", "needs_review"], {"images": images})
+    results = IPEInferencer(digits.checkpoint)(images, rules)
+    keys = ("pred_class", "probability", "needs_review")
+    names, chances, flags = ([result[key] for result in results] for key in keys)
+    assert list(found[0]) == names and 0.05 < np.mean(flags) < 0.3
+    assert (found[2] == flags).mean() > 0.995
+    np.testing.assert_allclose(found[1], chances, atol=1e-3)
 
 
 def test_clip_with_adapters(tmp_path):
@@ -98,7 +119,8 @@ def test_a_model_that_differs_is_not_written(refused, tmp_path, monkeypatch):
 
     trace = export._trace
     monkeypatch.setattr(export, "_trace", trace_another)
-    (tmp_path / "model.onnx").write_text("earlier work")
+    with writing(tmp_path / "model.onnx") as earlier:
+        earlier.write_text("earlier work")
     assert "differ from PyTorch's" in refused(
         "export", write_model(tmp_path / "model.pth", **STOCK)
     )

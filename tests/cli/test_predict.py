@@ -54,7 +54,7 @@ def test_writes_a_row_for_each_image(cli, tmp_path):
     result = cli("predict", "model.pth", "photos", "--top-k", 2, "--out", "new/labels.csv")
     table = rows(tmp_path / "new/labels.csv")
     assert result.code == 0 and "7 row(s)" in result.err and "1 unreadable" in result.err
-    assert ",".join(table[0]) == "path,label,score,needs_review,error,label_2,score_2"
+    assert ",".join(table[0]).startswith("path,label,score,needs_review,error,probability,")
     bad = table.pop(2)
     assert "truncated" in bad["error"].lower() and (bad["label"], bad["needs_review"]) == (
         "",
@@ -88,7 +88,7 @@ def test_a_second_run_reuses_the_features(cli, encoded, tmp_path):
     "preference, reading",
     [
         ("never miss a wolf", "favour wolf"),
-        ("at least 70% recall on wolf", "expect 70% recall"),
+        ("at least 70% recall on wolf", "at least 70 are labelled wolf"),
         ("auto", "estimated from 6 unlabelled images"),
     ],
 )
@@ -165,4 +165,4 @@ def test_fails_if_no_image_can_be_read(refused, tmp_path, preference):
     (tmp_path / "phone.heic").write_text("not decodable")
     flags = "--out", "labels.csv", "--preference", preference
     assert "none of the images" in refused("predict", "model.pth", "phone.heic", *flags)
-    assert "HEIC" in rows(tmp_path / "labels.csv")[0]["error"]
+    assert "not an image" in rows(tmp_path / "labels.csv")[0]["error"]

@@ -31,7 +31,7 @@ def report(digits, tmp_path_factory):
 
 def test_the_page_stands_alone_with_its_figures_beside_it(report):
     assert len(report.figures) == 7
-    assert set(report.page.parent.iterdir()) == {report.page, *report.figures}
+    assert set(report.page.parent.glob("[!.]*")) == {report.page, *report.figures}
     for path in report.figures:
         with Image.open(path) as image:
             assert image.format == "PNG" and image.width == 1500
@@ -73,7 +73,7 @@ def test_own_photos_are_scored_on_unseen_images_only(
     assert "68 image(s) that training has used" in result.out
     assert data["classes"] == ["cat", "雪豹"]
     assert data["test"] == [9, 3]  # 15% of each class, which training held out.
-    assert data["given"]["option"] == f"--preference '{weights}'"
+    assert data["given"]["option"] == "--preference 'my weights.csv'"
 
     moved = shutil.move(photos, tmp_path / "moved")
     assert "--data" in refused("report", work)
@@ -119,5 +119,7 @@ def test_mistakes_get_one_line_and_write_nothing(digits, refused, tmp_path):
     assert "no checkpoint" in refused("report", tmp_path)
     assert "HTML" in refused("report", digits.checkpoint, "--out", tmp_path / "model.pth")
     assert "three" in refused("report", digits.checkpoint, "--out", out, "--preference", "1,2")
-    assert "not exist" in refused("report", digits.checkpoint, "--out", out, "--data", out)
+    assert "not exist" in refused(
+        "report", digits.checkpoint, "--out", out, "--data", tmp_path / "x"
+    )
     assert not list(tmp_path.iterdir())

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from mmpretrain_ipe.engine.train_loop import BatchTrainLoop
+from mmpretrain_ipe.experiments.reproduce.model_index import HEADING
 from mmpretrain_ipe.utils.cores import usable_cores
 
 
@@ -79,7 +80,7 @@ def test_another_machines_results_are_merged_and_the_prose_stays(cli, epochs):
     Path("docs").mkdir()
     Path("docs/results.json").write_text(json.dumps([recorded("fetched.json")[0] | {"seed": 7}]))
     Path("docs/results.md").write_text("Before.\n<!-- table: runs -->\n<!-- end -->\nAfter.\n")
-    Path("model-index.yml").touch()
+    Path("model-index.yml").write_text(HEADING)
     result = cli("reproduce", "mine.py", "--seeds", 3, 7, "--merge", "fetched.json", "--missing")
     assert result.code == 0 and len(epochs) == 2
     page = Path("docs/results.md").read_text(encoding="utf-8")

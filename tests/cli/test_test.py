@@ -36,10 +36,12 @@ def test_a_vector_gives_its_scenarios_steered_score(run, digits):
 
 
 def test_a_table_of_weights_favours_its_class(run, digits, tmp_path):
-    (tmp_path / "weights.csv").write_text("class,weight\n9,20\n8,20\n")
+    (tmp_path / "weights.csv").write_text("class,weight\n9,3\n8,3\n")
     out, metrics = run("--preference", tmp_path / "weights.csv")
-    assert "favour 9 (x20), 8 (x20)" in out and "9: recall" in out and "other classes" in out
-    assert metrics["lt/few"] > digits.metrics["lt/few"]
+    assert "favour 9 (x3), 8 (x3)" in out and "9: recall" in out and "other classes" in out
+    # Backward-50 is mostly eights and nines.
+    assert metrics["lt/backward50"] > digits.metrics["lt/backward50"]
+    assert "favour 9" in metrics["preference"] and "preference" not in digits.metrics
 
 
 def test_auto_stays_near_uniform_on_a_balanced_test_set(run, digits):

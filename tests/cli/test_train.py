@@ -38,7 +38,7 @@ def test_the_first_command_ends_with_sentences_that_move_accuracy(
 
 def test_the_model_file_is_plain_data(digits):
     saved = torch.load(digits.checkpoint, weights_only=True)
-    assert saved["format_version"] == 1 and saved["classes"] == list("0123456789")
+    assert saved["format_version"] == 2 and saved["classes"] == list("0123456789")
     assert saved["class_counts"][0] >= 50 * saved["class_counts"][9]
     assert len(saved["anchors"]) == 11 and saved["config"]["model"]["backbone"]["depth"] == 20
 

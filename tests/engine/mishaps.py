@@ -39,8 +39,10 @@ def train(config, work_dir, *arguments, mishap=None):
 
 
 def _child(argv, mishap, writer):
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(writer.fileno(), stream.fileno())
+    for name, number in (("stdout", 1), ("stderr", 2)):
+        os.dup2(writer.fileno(), number)
+        # The inherited stream still takes itself for a file that can seek.
+        setattr(sys, name, os.fdopen(number, "w", buffering=1, closefd=False))
     torch.set_num_threads(1)
     if mishap:
         globals()[mishap[0]](mishap[1])

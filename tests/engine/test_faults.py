@@ -129,7 +129,7 @@ class Trap:
         (lambda path: path.write_bytes(b""), "cut off"),
         (flip_bits, "checksum"),
         (lambda path: torch.save({"state_dict": {}}, path), "not saved by mmpretrain_ipe"),
-        (replace(format_version=2), "Upgrade mmpretrain_ipe"),
+        (replace(format_version=99), "Upgrade mmpretrain_ipe"),
         (replace(state_dict=[]), "has no state_dict"),
         (replace(classes=list("abcdefghij")), "classes|training class"),
         (replace(meta=Trap()), "more than plain data"),

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from mmpretrain_ipe.preference.prior import class_prior
-from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.preference.scenarios import SCENARIOS, make_scenarios
 from mmpretrain_ipe.steering.anchors import (
     apply_correction,
     fit_correction,
@@ -31,7 +31,8 @@ def test_anchors_make_up_for_a_model_that_responds_half_as_much_as_it_should():
     def predict(grid):
         return torch.stack([(logits + class_prior(v, POSITIONS) / 2).argmax(1) for v in grid])
 
-    mild = SCENARIOS[3:8]
+    # The grid's steps of a tenth can express ratios up to 10, and so up to 3 squared.
+    mild = make_scenarios((2, 3))
     anchors = search_anchors(predict, labels, COUNTS, mild)
     correction = fit_correction(anchors, mild, 10**9)
     for scenario in (mild[0], mild[-1]):
