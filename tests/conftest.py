@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from huggingface_hub.constants import HF_HOME
 from PIL import Image
 
 import mmpretrain_ipe
@@ -22,6 +23,15 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     # The workers already fill the cores, and torch's threads spin while they wait for each other.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep the tests' features out of the user's cache, but use the models downloaded there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")

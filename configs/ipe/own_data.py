@@ -6,6 +6,7 @@ _base_ = [
     "../_base_/schedules/own_data.py",
     "../_base_/default_runtime.py",
 ]
+feature_cache = True
 default_hooks = dict(
     probe=dict(type="ProbeHook"),
     # The head trains in seconds, so there is nothing worth resuming.

@@ -15,10 +15,10 @@ from mmpretrain_ipe.fileio.files import CONFIGS
 _RUNNER_KEYS = """
     activation_checkpointing auto_scale_lr calibration compile custom_hooks custom_imports
     data_preprocessor data_source default_hooks default_scope env_cfg experiment_name
-    find_unused_parameters launcher load_from log_level log_processor model model_wrapper_cfg
-    optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg test_dataloader
-    test_evaluator train_cfg train_dataloader val_cfg val_dataloader val_evaluator visualizer
-    work_dir
+    feature_cache find_unused_parameters launcher load_from log_level log_processor model
+    model_wrapper_cfg optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg
+    test_dataloader test_evaluator train_cfg train_dataloader val_cfg val_dataloader val_evaluator
+    visualizer work_dir
 """
 
 

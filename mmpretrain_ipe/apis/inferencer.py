@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from mmpretrain_ipe.apis.prediction.cache import FeatureCache
-from mmpretrain_ipe.apis.prediction.encoding import Encoded, Encoder, model_identity
 from mmpretrain_ipe.apis.prediction.folding import fold_batch_norms
 from mmpretrain_ipe.apis.prediction.inputs import Images, Inputs
 from mmpretrain_ipe.apis.prediction.results import Result, to_results
 from mmpretrain_ipe.apis.prediction.spool import Spool
 from mmpretrain_ipe.engine.assembly import load_model
+from mmpretrain_ipe.engine.encoding.cache import FeatureCache
+from mmpretrain_ipe.engine.encoding.encoder import Encoded, Encoder
+from mmpretrain_ipe.engine.encoding.identity import model_identity
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.preference.names_file import Names
 from mmpretrain_ipe.preference.preference import UNIFORM
@@ -53,12 +54,14 @@ class IPEInferencer:
     ) -> None:
         self.device = _usable(device)
         model, self.pipeline, stored = saved = load_model(Path(checkpoint).expanduser())
-        fold_batch_norms(model.backbone)
         self.model, self.classes = model.to(self.device), model.classes
         self.steerer, self.verbose = saved.steerer(reader, names), verbose
         self._this_thread = threading.local()
         shared = cache_dir is not None
-        identity = model_identity(model, self.pipeline, stored["config"]) if shared else b""
+        identity = (
+            model_identity(model, self.pipeline, stored["config"]["model"]) if shared else b""
+        )
+        fold_batch_norms(model.backbone)
         self._encoder = Encoder(model, self.pipeline, FeatureCache(cache_dir), identity)
 
     @property

@@ -16,9 +16,10 @@ from mmpretrain_ipe.datasets.sources import SOURCES, FileSource, Split
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE, Checkpoint, seen_images
 from mmpretrain_ipe.engine.config_errors import config_errors
-from mmpretrain_ipe.engine.features import extract
+from mmpretrain_ipe.engine.features import FeatureStore, extract
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.evaluation.scores import summary_scores
+from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.fileio.outputs import check_output
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.names_file import Names
@@ -161,9 +162,11 @@ def _features(model: IPEClassifier, pipeline: Compose, split: Split, stored: Che
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     dataset = LongTailDataset(split, model.classes, [])
     dataset.pipeline = pipeline
-    workers = (config.get("test_dataloader") or {}).get("num_workers", 0)
-    loader = StreamingLoader(dataset, range(len(split)), _BATCH_SIZE, False, workers, pin=True)
-    batches = extract(model, loader, bool(testing.get("flip")))
+    loader = StreamingLoader(dataset, range(len(split)), _BATCH_SIZE, False, workers=0, pin=False)
+    folder = None if config.get("feature_cache") is False else user_cache()
+    batches = extract(
+        model, loader, bool(testing.get("flip")), FeatureStore(config["model"], folder)
+    )
     return torch.cat([batch["inputs"] for batch in batches])
 
 

@@ -74,9 +74,21 @@ class LongTailDataset(Dataset[dict[str, Any]]):
     def prepare(self) -> None:
         """Let transforms build their cues: the first process computes, the rest read its cache."""
         arguments = self.split.images, self.split.labels, self.metainfo["classes"]
-        for transform in self.pipeline.transforms:
-            if isinstance(transform, NeedsTrainingSet):
-                first_then_rest(partial(transform.prepare, *arguments))
+        for transform in self._cue_steps:
+            first_then_rest(partial(transform.prepare, *arguments))
+
+    @property
+    def image_steps(self) -> list[Any]:
+        """The pipeline's transforms of the image, without those that add cues."""
+        return [step for step in self.pipeline.transforms if step not in self._cue_steps]
+
+    @property
+    def _cue_steps(self) -> list[Any]:
+        return [step for step in self.pipeline.transforms if hasattr(step, "prepare")]
+
+    def labels_of(self, index: int) -> dict[str, Any]:
+        """A sample with its label and cues, for which no image is read."""
+        return Compose(self._cue_steps)(self.get_data_info(index))
 
     def get_gt_labels(self) -> np.ndarray:
         """All labels, shape ``(N,)``."""

@@ -96,20 +96,24 @@ class StreamingLoader:
             yield batch
 
 
+#: Reads a stream's batches for lists of indices, with features in place of the images.
+Encode = Callable[[StreamingLoader, list[list[int]]], Iterator[Batch]]
+
+
 class CachedLoader:
     """Runs a deterministic pipeline once, and from then on indexes tensors on the device.
 
     Args:
         stream: The loader whose batches to keep.
         device: Where to keep them.
-        encode: Applied to the images before they are kept, such as a frozen backbone.
+        encode: Gives a frozen backbone's features, which are then kept in place of the images.
     """
 
     def __init__(
         self,
         stream: StreamingLoader,
         device: torch.device,
-        encode: Callable[[Tensor], Tensor] | None = None,
+        encode: Encode | None = None,
     ) -> None:
         self.stream, self.device, self.encode = stream, device, encode
         self.dataset, self.sampler = stream.dataset, stream.sampler
@@ -130,10 +134,9 @@ class CachedLoader:
             return self._cache
         size, cache = len(self.dataset), {}
         parts = [part.tolist() for part in torch.arange(size).split(_FILL_BATCH)]
+        batches = self.encode(self.stream, parts) if self.encode else self.stream.read(parts)
         with tqdm(total=size, desc="Reading images", unit="image", delay=3) as progress:
-            for part, batch in zip(parts, self.stream.read(parts), strict=True):
-                if self.encode is not None:
-                    batch["inputs"] = self.encode(batch["inputs"])
+            for part, batch in zip(parts, batches, strict=True):
                 for key, values in batch.items():
                     if key not in cache:
                         cache[key] = values.new_empty(size, *values.shape[1:], device=self.device)
@@ -146,13 +149,18 @@ class CachedLoader:
 Loader = StreamingLoader | CachedLoader
 
 
+def stream_of(loader: Loader) -> StreamingLoader:
+    """The loader itself, or the one whose batches it keeps."""
+    return loader.stream if isinstance(loader, CachedLoader) else loader
+
+
 def build_loader(
     dataset: Any,
     config: Mapping[str, Any],
     seed: int | None,
     device: torch.device,
     training: bool,
-    encode: Callable[[Tensor], Tensor] | None = None,
+    encode: Encode | None = None,
 ) -> Loader:
     """Choose and build the loader for one of a config's ``*_dataloader`` entries.
 

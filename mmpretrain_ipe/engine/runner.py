@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import signature
 from itertools import count
 from pathlib import Path
@@ -27,12 +27,13 @@ from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
-from mmpretrain_ipe.engine.features import extract, gather
+from mmpretrain_ipe.engine.features import FeatureStore, extract, feature_batches, gather
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
 from mmpretrain_ipe.engine.saving import Saver
 from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
@@ -52,8 +53,8 @@ def _with_default_type(loop: Any, default: str) -> Any:
 class IPERunner(Runner):
     """Reads the classes before it builds the model, and calibrates and tests after training.
 
-    It takes two more keys from a config: ``data_source``, and ``calibration``, whose entries are
-    the options of :func:`~mmpretrain_ipe.engine.calibration.calibrate`.
+    It takes more keys from a config: ``data_source``, ``feature_cache``, and ``calibration``, whose
+    entries are the options of :func:`~mmpretrain_ipe.engine.calibration.calibrate`.
 
     Attributes:
         metrics: The results of the last test.
@@ -75,6 +76,16 @@ class IPERunner(Runner):
     def steerer(self) -> Steerer:
         """What validation and testing go through. Training's end or a checkpoint calibrates it."""
         return self._new_steerer()
+
+    @property
+    def feature_store(self) -> FeatureStore | None:
+        """The cache of features on disk, if the config asks for it."""
+        wanted = self.cfg.get("feature_cache", False)
+        if not isinstance(wanted, bool):
+            raise UserError(
+                f"feature_cache is {wanted}. Give True or False; XDG_CACHE_HOME sets its place."
+            )
+        return FeatureStore(self._model_config, user_cache()) if wanted else None
 
     def _new_steerer(self) -> Steerer:
         hook = TextPreferenceHook.among(self.hooks)
@@ -147,10 +158,8 @@ class IPERunner(Runner):
         model, training = self.classifier, dataloader is self._train_dataloader
         dataset = self._train_dataset if training else self.data.dataset(dataloader["dataset"])
         once = training and model.frozen and not len(model.data_preprocessor.augments)
-        device = model.device
-        return build_loader(
-            dataset, dataloader, seed, device, training, model.encode if once else None
-        )
+        encode = partial(feature_batches, model, store=self.feature_store) if once else None
+        return build_loader(dataset, dataloader, seed, model.device, training, encode)
 
     def build_train_loop(self, loop: Any) -> Any:
         """Build ``train_cfg``. MMPretrain's schedules name no loop, and get ours."""
@@ -264,7 +273,7 @@ class IPERunner(Runner):
         model, options = self.classifier.eval(), dict(self.cfg.get("calibration", {}))
         held_out = dict.fromkeys(("inputs", "labels"), torch.zeros(0))
         if self.val_loop is not None and len(self.val_dataloader.dataset):
-            held_out = gather(extract(model, self.val_dataloader))
+            held_out = gather(extract(model, self.val_dataloader, store=self.feature_store))
             self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
         if isinstance(model.head, WhitenedExpertHead):
             floors = options.get("least_temperature", 0.0), float(model.head.least_temperature)

@@ -71,7 +71,9 @@ class SteeredValLoop(BaseLoop):
         runner.call_hook(f"before_{stage}")
         runner.call_hook(f"before_{stage}_epoch")
         runner.model.eval()
-        self.batches = extract(self.model, self.dataloader, self.flip)
+        # Between epochs, a backbone that is trained never gives the same features again.
+        store = runner.feature_store if stage == "test" or self.model.frozen else None
+        self.batches = extract(self.model, self.dataloader, self.flip, store)
         policy = self.policy(runner.steerer, TextPreferenceHook.among(runner.hooks).preference)
         # Images are read a second time only for a hook that draws them.
         drawn = any(isinstance(hook, VisualizationHook) and hook.enable for hook in runner.hooks)

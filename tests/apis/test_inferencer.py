@@ -7,10 +7,11 @@ import torch
 from PIL import Image
 
 from mmpretrain_ipe import IPEInferencer, Preference, PreferenceError, UserError
-from mmpretrain_ipe.apis.prediction import encoding, inputs
-from mmpretrain_ipe.apis.prediction.reading import one_ahead
+from mmpretrain_ipe.apis.prediction import inputs
 from mmpretrain_ipe.datasets.sources.digits import DigitsSource
 from mmpretrain_ipe.engine.assembly import load_model
+from mmpretrain_ipe.engine.encoding import encoder
+from mmpretrain_ipe.engine.encoding.reading import one_ahead
 from tests.apis.checkpoints import CLASSES, noise, scores, write_model
 
 STOCK = [
@@ -108,6 +109,46 @@ def test_large_images_keep_their_order_on_threads(checkpoint, tmp_path, monkeypa
     np.testing.assert_allclose(scores(inferencer(paths, batch_size=4)), expected, atol=1e-5)
 
 
+def test_batches_on_cores_of_their_own_keep_their_order_and_scores(tmp_path, monkeypatch):
+    checkpoint = write_model(tmp_path / "model.pth", size=96)
+    images = [*save(tmp_path, noise(8, 30, 40)), np.zeros((9, 9, 7)), *noise(2, seed=1)]
+    expected = IPEInferencer(checkpoint)(images)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    monkeypatch.setattr(encoder, "threads_sharing", encoder.threads_sharing.__wrapped__)
+    inferencer, threads = IPEInferencer(checkpoint), set()
+    inferencer.model.backbone.register_forward_pre_hook(
+        lambda *_: threads.add(threading.get_ident())
+    )
+    found = inferencer(images, batch_size=2)
+    assert len(threads - {threading.get_ident()}) == 2
+    assert found.pop(8)["error"] == expected.pop(8)["error"]
+    np.testing.assert_allclose(scores(found), scores(expected), atol=1e-5)
+
+
+def test_a_moved_or_copied_file_is_not_encoded_again(inferencer, tmp_path):
+    paths = save(tmp_path / "old", noise(2))
+    before, sizes = scores(inferencer(paths)), watch(inferencer)
+    (tmp_path / "copy.png").write_bytes(paths[0].read_bytes())
+    after = scores(inferencer([tmp_path / "copy.png", paths[1].rename(tmp_path / "moved.png")]))
+    assert not sizes and np.array_equal(before, after)
+
+
+def test_a_file_that_changes_while_it_is_read_spoils_no_entry(inferencer, tmp_path, monkeypatch):
+    (path, other), read = save(tmp_path, noise(2)), inferencer._encoder.read
+    original = path.read_bytes()
+
+    def read_after_an_edit(sources):
+        path.write_bytes(other.read_bytes())
+        return read(sources)
+
+    monkeypatch.setattr(inferencer._encoder, "read", read_after_an_edit)
+    edited = scores(inferencer(path))
+    monkeypatch.undo()
+    path.write_bytes(original)
+    assert not np.allclose(scores(inferencer(path)), edited)
+
+
 def test_one_ahead_prepares_while_the_caller_works():
     prepared = threading.Event()
 
@@ -121,7 +162,7 @@ def test_one_ahead_prepares_while_the_caller_works():
 
 
 def test_a_second_preference_runs_only_new_images(inferencer, tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "_WINDOW", 4)
+    monkeypatch.setattr(encoder, "_WINDOW", 4)
     monkeypatch.setattr(inputs, "_KEPT", 3)
     save(tmp_path, noise(6))
     images, sizes = [tmp_path, *noise(3, seed=1)], watch(inferencer)

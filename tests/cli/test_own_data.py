@@ -17,6 +17,7 @@ from mmpretrain_ipe.apis.configs import load_config
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.backbones.dinov2 import DINOv2
+from mmpretrain_ipe.models.classifier import IPEClassifier
 from tests.cues.tiny_clip import write_tiny_clip
 
 COUNTS = {"apple": 16, "pear": 9, "leek": 5}
@@ -84,6 +85,31 @@ def test_the_documented_config_sets_one_larger_size_everywhere(root, tmp_path):
     config = load_config(tmp_path / "large.py")
     sizes = {config[f"{split}_dataloader"].dataset.pipeline[0].size for split in SPLITS}
     assert sizes == {config.model.backbone.img_size} == {336}
+
+
+def test_no_command_encodes_a_photo_twice(tiny_dino, cli, make_photos, tmp_path, monkeypatch):
+    encode, encoded = IPEClassifier.encode, []
+
+    def counting(model, pixels, flip=False):
+        encoded.extend(image for image in pixels if image.any())
+        return encode(model, pixels, flip)
+
+    monkeypatch.setattr(IPEClassifier, "encode", counting)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    photos, model = make_photos(tmp_path / "photos", COUNTS), tmp_path / "run/model.pth"
+    _, uncached = train("own_data", photos, tmp_path / "run", {"feature_cache": False})
+    assert cli("report", model).code == 0 and not list(tmp_path.rglob("*.sqlite"))
+
+    encoded.clear()
+    assert train("own_data", photos, tmp_path / "run")[1] == pytest.approx(uncached, abs=0.01)
+    test = "test", "ipe/own_data", model, "--data", photos, "--work-dir", tmp_path / "test"
+    for command in (test, ("report", model), ("predict", model, photos)):
+        assert cli(*command).code == 0
+    assert len(encoded) == sum(COUNTS.values())
+
+    make_photos(photos, {"plum": 4}, seed=5)
+    train("own_data", photos, tmp_path / "run")
+    assert len(encoded) == sum(COUNTS.values()) + 4
 
 
 def backbone_change(model, start):

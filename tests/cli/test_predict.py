@@ -34,11 +34,11 @@ def encoded(monkeypatch):
     class Watch(list):
         before = staticmethod(lambda: None)
 
-    def watched(model, pixels):
+    def watched(model, pixels, flip=False):
         if pixels.any():
             sizes.before()
             sizes.append(len(pixels))
-        return encode(model, pixels)
+        return encode(model, pixels, flip)
 
     sizes = Watch()
     monkeypatch.setattr(IPEClassifier, "encode", watched)

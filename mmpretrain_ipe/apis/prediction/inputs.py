@@ -1,15 +1,14 @@
-"""The images that a user names, as one stream, and the identity of each."""
+"""The images that a user names, as one stream."""
 
-import hashlib
 import os
-import time
 from collections.abc import Collection, Iterable, Iterator
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISDIR
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from mmpretrain_ipe.engine.encoding.reading import Source
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import (
     UnreadableImage,
@@ -20,15 +19,10 @@ from mmpretrain_ipe.fileio.images import (
 )
 
 Images = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
-#: A file's path, a BGR array, or the reason why an image in memory could not be read.
-Source = str | np.ndarray | UnreadableImage
-Name = tuple[Any, ...]
 
 # A listing up to this length is kept; a longer one is made again, so that memory stays flat.
 _KEPT = 20_000
 _PATHS, _PIXELS = (str, os.PathLike), (np.ndarray, Image.Image)
-# How long a file's time stamp may stand still: a kernel's clock tick, and FAT's two seconds.
-_FINE_TICK, _COARSE_TICK = 0.02, 2.0
 
 
 class Inputs:
@@ -61,37 +55,6 @@ class Inputs:
                 yield image.copy() if self.count is None else image
             else:
                 yield _to_bgr(image)
-
-
-def identify(source: Source) -> Name | None:
-    """Name an image's content: an array by its bytes, a file by its place, size and times.
-
-    The time of the last status change, which no program can set back, reveals an edit that keeps
-    the size and the modification time. None stands for an image that cannot be read.
-    """
-    if isinstance(source, str):
-        try:
-            file = os.stat(source)  # noqa: PTH116 (pathlib would double the cost)
-        except OSError:
-            return None
-        return source, file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
-    if isinstance(source, np.ndarray):
-        return source.dtype, source.shape, hashlib.sha256(source.tobytes()).digest()
-    return None
-
-
-def settle(path: str) -> None:
-    """Wait until a further edit of a file just written would change its times."""
-    try:
-        file = os.stat(path)  # noqa: PTH116
-    except OSError as error:
-        raise UnreadableImage(path, str(error.strerror)) from error
-    if not S_ISREG(file.st_mode):
-        raise UnreadableImage(path, "not a regular file")
-    changed = max(file.st_mtime_ns, file.st_ctime_ns)
-    tick = _FINE_TICK if changed % 10**9 else _COARSE_TICK
-    if 0 <= (age := time.time() - changed / 1e9) < tick:
-        time.sleep(tick - age)
 
 
 def _items(images: Images) -> Iterable[Any]:

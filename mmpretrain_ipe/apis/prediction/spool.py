@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 import torch
 from torch import Tensor
 
-from mmpretrain_ipe.apis.prediction.encoding import Encoded
+from mmpretrain_ipe.engine.encoding.encoder import Encoded
 
 _SAMPLE_IMAGES, _SAMPLE_VALUES = 20_000, 2**25
 

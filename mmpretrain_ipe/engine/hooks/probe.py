@@ -8,8 +8,8 @@ from mmengine.hooks import Hook
 from mmpretrain.registry import HOOKS
 from torch import Tensor
 
-from mmpretrain_ipe.datasets.loaders import CachedLoader, Loader, StreamingLoader
-from mmpretrain_ipe.engine.features import extract, gather
+from mmpretrain_ipe.datasets.loaders import CachedLoader, Loader, StreamingLoader, stream_of
+from mmpretrain_ipe.engine.features import FeatureStore, extract, gather
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.bursts import cross_validate
 from mmpretrain_ipe.models.classifier import IPEClassifier
@@ -32,7 +32,9 @@ class ProbeHook(Hook):
         head = runner.classifier.head
         if self.loaded or not isinstance(head, WhitenedExpertHead):
             return
-        features, labels = training_features(runner.classifier, runner.train_dataloader)
+        features, labels = training_features(
+            runner.classifier, runner.train_dataloader, runner.feature_store
+        )
         if features.ndim != 2 or not runner.classifier.class_counts.all():
             raise UserError(
                 "WhitenedExpertHead needs one feature an image, and an image of every class. "
@@ -52,16 +54,18 @@ class ProbeHook(Hook):
             broadcast(value)
 
 
-def training_features(model: IPEClassifier, loader: Loader) -> tuple[Tensor, Tensor]:
+def training_features(
+    model: IPEClassifier, loader: Loader, store: FeatureStore | None
+) -> tuple[Tensor, Tensor]:
     """Each training image's feature and label, once, on the model's device."""
     if isinstance(loader, CachedLoader) and loader.encode is not None:
         whole = loader.fill()
     else:
-        stream = loader.stream if isinstance(loader, CachedLoader) else loader
+        stream = stream_of(loader)
         in_order = DefaultSampler(stream.dataset, shuffle=False, seed=0)
         once = StreamingLoader(
             stream.dataset, in_order, stream.batch_size, False, stream.workers, stream.pin
         )
-        whole = gather(extract(model, once))
+        whole = gather(extract(model, once, store=store))
     device = model.device
     return whole["inputs"].to(device), whole["labels"].to(device)

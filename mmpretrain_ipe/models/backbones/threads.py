@@ -13,7 +13,9 @@ from torch import Tensor, nn
 
 
 @cache
-def _threads(count: int, cores: int) -> list[ThreadPoolExecutor]:
+def threads_sharing(count: int, cores: int) -> list[ThreadPoolExecutor]:
+    """Lasting threads, on each of which torch uses an equal share of the cores."""
+
     def take_share() -> None:
         # A thread's first get_num_threads() resets its count to the process's, so it comes first.
         torch.get_num_threads()
@@ -28,7 +30,7 @@ def _threads(count: int, cores: int) -> list[ThreadPoolExecutor]:
 
 
 def _map_on_threads(work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
-    threads = _threads(len(arguments[0]), torch.get_num_threads())
+    threads = threads_sharing(len(arguments[0]), torch.get_num_threads())
     started = [thread.submit(work, *own) for thread, *own in zip(threads, *arguments, strict=True)]
     return [future.result() for future in started]
 

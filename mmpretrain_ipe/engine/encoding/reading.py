@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from stat import S_ISREG
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,6 @@ from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import Compose
 from PIL import Image
 
-from mmpretrain_ipe.apis.prediction.inputs import Source, settle
 from mmpretrain_ipe.datasets.transforms.loading import decoding_of, from_bgr
 from mmpretrain_ipe.fileio.images import (
     UnreadableImage,
@@ -30,6 +30,8 @@ _THREADS_FROM = 16_000
 _MOST_THREADS = 16
 
 Item = TypeVar("Item")
+#: A file's path, a BGR array, or the reason why an image in memory could not be read.
+Source = str | np.ndarray | UnreadableImage
 Pixels = np.ndarray | UnreadableImage
 
 
@@ -62,7 +64,7 @@ class PixelReader:
             return UnreadableImage(error.name, error.reason)
 
     def _file(self, path: str) -> np.ndarray:
-        settle(path)
+        _check_regular(path)
         if self._stock_loader:
             with open_image(
                 path
@@ -107,6 +109,16 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
+
+
+def _check_regular(path: str) -> None:
+    """Opening a pipe would wait for ever."""
+    try:
+        mode = os.stat(path).st_mode  # noqa: PTH116
+    except OSError as error:
+        raise UnreadableImage(path, str(error.strerror)) from error
+    if not S_ISREG(mode):
+        raise UnreadableImage(path, "not a regular file")
 
 
 def _bytes(source: Source) -> int:

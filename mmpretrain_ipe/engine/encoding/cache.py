@@ -9,6 +9,7 @@ from pathlib import Path
 
 MAX_BYTES = 2 * 10**9
 _FILE = "features.sqlite"
+_PATIENCE = 30  # Seconds to wait for another process that is writing.
 _SETUP = """
 PRAGMA page_size = 16384;
 CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE NOT NULL, value BLOB NOT NULL);
@@ -40,7 +41,7 @@ class FeatureCache:
             if self._path is not None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.touch(mode=0o600)  # Features tell what a private image shows.
-            self._database = sqlite3.connect(self._path or "", check_same_thread=False)
+            self._database = sqlite3.connect(self._path or "", _PATIENCE, check_same_thread=False)
             self._database.executescript(_SETUP)
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:

@@ -1,11 +1,11 @@
 """From a stream of images to a stream of features, running the backbone only on new images."""
 
-import hashlib
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
-from importlib.metadata import version
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ import torch
 from mmengine.dataset import Compose
 from torch import Tensor
 
-from mmpretrain_ipe import __version__
-from mmpretrain_ipe.apis.prediction.cache import FeatureCache
-from mmpretrain_ipe.apis.prediction.inputs import Name, Source, identify
-from mmpretrain_ipe.apis.prediction.reading import PixelReader, Pixels, one_ahead
+from mmpretrain_ipe.engine.encoding.cache import FeatureCache
+from mmpretrain_ipe.engine.encoding.identity import identify, short_hash
+from mmpretrain_ipe.engine.encoding.reading import PixelReader, Pixels, Source, one_ahead
 from mmpretrain_ipe.fileio.images import UnreadableImage
+from mmpretrain_ipe.models.backbones.threads import threads_sharing
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
 # The cache is asked about this many images at a time, or about arrays of this many bytes.
@@ -25,6 +25,8 @@ _WINDOW, _WINDOW_BYTES = 1024, 2**26
 # Pixels in a default batch. A core is fastest while the activations fit into its own cache.
 _THREAD_PIXELS, _GPU_PIXELS = 2**15, 2**22
 _LEAST_BATCH = 16
+# From this many pixels an image, little time goes to Python, so each core takes batches of its own.
+_LARGE_IMAGE, _CORE_PIXELS = 96 * 96, 2**18
 
 
 @dataclass(frozen=True)
@@ -43,20 +45,30 @@ class Encoded:
 
 
 class Encoder:
-    """A model's pipeline and backbone behind a cache.
+    """A model's pipeline and backbone behind a cache. The model must be in evaluation mode.
 
     Args:
         identity: Sets this model's entries apart from others in a shared cache.
+        flip: Average each image's feature with that of its mirror image.
     """
 
     def __init__(
-        self, model: IPEClassifier, pipeline: Compose, cache: FeatureCache, identity: bytes = b""
+        self,
+        model: IPEClassifier,
+        pipeline: Compose,
+        cache: FeatureCache,
+        identity: bytes = b"",
+        flip: bool = False,
     ) -> None:
-        self.model, self.cache, self.identity = model, cache, identity
+        self.model, self.cache, self.flip = model, cache, flip
+        self.identity = identity + bytes([flip])
         self.read = PixelReader(pipeline, model.input_size)
         self.on_cpu = model.device.type == "cpu"
+        area = math.prod(model.input_size)
+        self._by_core = self.on_cpu and area >= _LARGE_IMAGE
         pixels = _THREAD_PIXELS * torch.get_num_threads() if self.on_cpu else _GPU_PIXELS
-        self.batch_size = min(max(pixels // math.prod(model.input_size), _LEAST_BATCH), _WINDOW)
+        together = min(max(pixels // area, _LEAST_BATCH), _WINDOW)
+        self.batch_size = max(1, _CORE_PIXELS // area) if self._by_core else together
         self.shape = model.encode(torch.zeros(1, 3, *model.input_size)).shape[1:]
 
     def __call__(
@@ -74,20 +86,19 @@ class Encoder:
         self, sources: list[Source], batch_size: int | None, advance: Callable[[int], object]
     ) -> Iterator[Encoded]:
         batch_size = batch_size or self.batch_size
-        keys = {index: self._key(name) for index, name in enumerate(map(identify, sources)) if name}
+        images = identify(sources, self.cache)
+        keys = {index: short_hash(self.identity + image.content) for index, image in images.items()}
         known = self.cache.get(list(keys.values()))
         found: list[Any] = [known.get(keys.get(index, b"")) for index in range(len(sources))]
         missing = [index for index, feature in enumerate(found) if feature is None]
         batches = [missing[i : i + batch_size] for i in range(0, len(missing), batch_size)]
-        decoded: Iterator[list[Pixels]] = (self.read([sources[i] for i in b]) for b in batches)
-        # On a CPU, decoding beside the backbone would stall its threads at every layer.
-        decoded = decoded if self.on_cpu else one_ahead(decoded)
+        computed = self._compute([[sources[index] for index in batch] for batch in batches])
         done, new = 0, {}
         try:
-            for batch, images in zip(batches, decoded, strict=True):
-                for index, feature in zip(batch, self._features(images), strict=True):
+            for batch, features in zip(batches, computed, strict=True):
+                for index, feature in zip(batch, features, strict=True):
                     found[index] = feature
-                    if isinstance(feature, bytes) and index in keys:
+                    if isinstance(feature, bytes) and index in keys and images[index].holds():
                         new[keys[index]] = feature
                 start, done = done, batch[-1] + 1
                 advance(done - start)
@@ -98,8 +109,12 @@ class Encoder:
             advance(len(sources) - done)
             yield self._pack(sources[done:], found[done:])
 
-    def _key(self, name: Name) -> bytes:
-        return hashlib.sha256(self.identity + repr(name).encode()).digest()[:16]
+    def _compute(self, batches: list[list[Source]]) -> Iterator[list[Any]]:
+        if self._by_core and len(batches) >= torch.get_num_threads() > 1:
+            return _on_each_core(lambda batch: self._features(self.read(batch)), batches)
+        decoded: Iterator[list[Pixels]] = map(self.read, batches)
+        # On a CPU, decoding beside the backbone would stall its threads at every layer.
+        return map(self._features, decoded if self.on_cpu else one_ahead(decoded))
 
     def _features(self, images: list[Pixels]) -> list[Any]:
         """Replace each array by its feature's bytes. Only arrays of one size can share a batch."""
@@ -110,7 +125,7 @@ class Encoder:
                 by_size[image.shape].append(index)
         for indices in by_size.values():
             pixels = torch.from_numpy(np.stack([results[index] for index in indices]))
-            features = self.model.encode(pixels.permute(0, 3, 1, 2)).cpu().numpy()
+            features = self.model.encode(pixels.permute(0, 3, 1, 2), self.flip).cpu().numpy()
             for index, feature in zip(indices, features, strict=True):
                 results[index] = feature.tobytes()
         return results
@@ -124,18 +139,22 @@ class Encoder:
         )
 
 
-def model_identity(model: IPEClassifier, pipeline: Compose, config: Mapping[str, Any]) -> bytes:
-    """Hash all that a feature depends on but the image. The head is left out."""
-    parts = [config["model"].get(part) for part in ("backbone", "neck", "data_preprocessor")]
-    libraries = [__version__, *map(version, ("torch", "mmpretrain", "timm", "pillow"))]
-    arithmetic = model.predict_precision, model.device.type
-    steps = [(type(step).__name__, vars(step)) for step in pipeline.transforms]
-    digest = hashlib.sha256(repr([parts, steps, libraries, arithmetic]).encode())
-    # The state dict would not do: a PEFT backbone leaves its base weights out of it.
-    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
-        if name.startswith(("backbone.", "neck.")):
-            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
-    return digest.digest()
+def _on_each_core(
+    work: Callable[[list[Source]], list[Any]], batches: Iterable[list[Source]]
+) -> Iterator[list[Any]]:
+    """Map in order. Cores that shared each batch would wait for each other at every layer."""
+    cores = torch.get_num_threads()
+    started: deque[Future[list[Any]]] = deque()
+    try:
+        for batch, thread in zip(batches, cycle(threads_sharing(cores, cores))):
+            started.append(thread.submit(work, batch))
+            if len(started) > 2 * cores:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        for future in started:
+            future.cancel()
 
 
 def windows(sources: Iterable[Source]) -> Iterator[list[Source]]:

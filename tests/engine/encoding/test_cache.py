@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from mmpretrain_ipe.apis.prediction import spool
-from mmpretrain_ipe.apis.prediction.cache import FeatureCache
-from mmpretrain_ipe.apis.prediction.encoding import Encoded
+from mmpretrain_ipe.engine.encoding.cache import FeatureCache
+from mmpretrain_ipe.engine.encoding.encoder import Encoded
 
 
 def test_the_oldest_entries_make_room(tmp_path):

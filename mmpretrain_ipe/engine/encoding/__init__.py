@@ -1,0 +1,1 @@
+"""From images to features, through the one cache that all commands share."""
