@@ -9,7 +9,7 @@ from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.outputs import check_output, writing
 
-_PARTS = ("start-up", "training", "streaming", "cifar", "inaturalist")
+_PARTS = ("start-up", "training", "streaming", "cifar", "inaturalist", "rules", "rules-wide")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=_PARTS,
         default=_PARTS,
-        help="what to time; the last two are steering at those data sets' sizes",
+        help="what to time; cifar and inaturalist are steering at those data sets' sizes",
     )
+    parser.add_argument(
+        "--scores",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="time nothing, and measure how often promises hold on these labelled scores",
+    )
+    parser.add_argument("--draws", type=int, default=30, help="random halves of each such file")
     parser.add_argument("--epochs", type=int, default=2, help="epochs to time after the first")
     parser.add_argument("--no-sentences", action="store_true", help="do without the encoder")
     parser.add_argument("--out", type=Path, help="also write the figures to this JSON file")
@@ -32,11 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print each part's figures as it finishes."""
-    if args.epochs < 1:
-        raise UserError(f"--epochs is {args.epochs}. Time at least one.")
+    for option in ("epochs", "draws"):
+        if vars(args)[option] < 1:
+            raise UserError(f"--{option} is {vars(args)[option]}. Give at least one.")
     if args.out:
-        check_output(args.out, [args.config, args.data])
+        check_output(args.out, [args.config, args.data, *(args.scores or ())])
     from mmpretrain_ipe.apis.configs import load_config
+    from mmpretrain_ipe.experiments.benchmark import rules
+    from mmpretrain_ipe.experiments.benchmark.promises import measure_promises
     from mmpretrain_ipe.experiments.benchmark.steering import SIZES, time_steering
     from mmpretrain_ipe.experiments.benchmark.streaming import time_streaming
     from mmpretrain_ipe.experiments.benchmark.suite import isolated, time_start_up
@@ -47,8 +58,12 @@ def run(args: argparse.Namespace) -> None:
     results = {}
     with TemporaryDirectory() as work_dir:
         config = load_config(args.config, args.data, work_dir, config_options(args))
-        for part in args.parts:
-            if part == "start-up":
+        for part in map(str, args.scores or args.parts):
+            if args.scores:
+                results[part] = measure_promises(Path(part), args.draws)
+            elif part in rules.SIZES:
+                results[part] = isolated(rules.time_rules, *rules.SIZES[part])
+            elif part == "start-up":
                 results[part] = time_start_up()
             elif part == "training":
                 results[part] = isolated(time_epochs, config, args.epochs)
