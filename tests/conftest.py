@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -120,3 +121,57 @@ def make_photos():
         return folder
 
     return make
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("no chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a file or a server's page, which must raise no error and load nothing from elsewhere."""
+    problems, contexts = [], []
+
+    def open_page(address, phone=False, **options):
+        url = address.as_uri() if isinstance(address, Path) else address
+        own = url.partition("?")[0], "data:", "blob:"
+        if phone:
+            options |= dict(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)
+        clipboard = ["clipboard-read", "clipboard-write"]
+        contexts.append(browser.new_context(permissions=clipboard, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda r: r.url.startswith(own) or problems.append(r.url))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not problems
+
+
+@pytest.fixture(scope="session")
+def swipe():
+    """Draw a finger by (x, y) pixels from a share of an element's width; give the scroll."""
+
+    def draw(page, selector, along, x, y):
+        page.locator(selector).evaluate("node => node.scrollIntoView({block: 'center'})")
+        box, top = page.locator(selector).bounding_box(), page.evaluate("scrollY")
+        left, middle = box["x"] + along * box["width"], box["y"] + box["height"] / 2
+        touch = page.context.new_cdp_session(page)
+        # The finger rests at its end, so that the page is not flung on.
+        for step, share in enumerate([0, 0.02, 0.1, 0.3, 0.6, 1, 1]):
+            point = {"x": left + x * share, "y": middle + y * share}
+            event = dict(type="touchMove" if step else "touchStart", touchPoints=[point])
+            touch.send("Input.dispatchTouchEvent", event)
+        page.wait_for_timeout(100)
+        touch.send("Input.dispatchTouchEvent", dict(type="touchEnd", touchPoints=[]))
+        return page.evaluate("scrollY") - top
+
+    return draw

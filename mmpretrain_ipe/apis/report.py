@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from mmengine.dataset import Compose
 from torch import Tensor
-from tqdm import tqdm
 
+from mmpretrain_ipe.apis.outcomes import find_outcomes
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
 from mmpretrain_ipe.datasets.sources import SOURCES, FileSource, Split
@@ -18,18 +18,17 @@ from mmpretrain_ipe.engine.checkpoint import MODEL_FILE, Checkpoint, seen_images
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.features import FeatureStore, extract
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.evaluation.scores import summary_scores
 from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.fileio.outputs import check_output
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.names_file import Names
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
+from mmpretrain_ipe.steering.labelled import Labelled
 from mmpretrain_ipe.steering.policy import Policy
 from mmpretrain_ipe.steering.scenario_vectors import scenario_vectors
 from mmpretrain_ipe.steering.steerer import Steerer
-from mmpretrain_ipe.visualization.control import choose_control
-from mmpretrain_ipe.visualization.findings import Findings, Outcome
+from mmpretrain_ipe.visualization.findings import Findings
 from mmpretrain_ipe.visualization.page import figure_paths, write_page
 
 _BATCH_SIZE = 64
@@ -75,7 +74,8 @@ def write_report(
     features = _features(model, pipeline, split, stored)
     policy = policy or steerer.steer(preference, features)
     title, labels = "/".join(path.absolute().parts[-2:]), torch.tensor(split.labels)
-    findings = examine(steerer, policy, features, labels, title, notes, preference)
+    groups = torch.from_numpy(split.group_numbers())
+    findings = examine(steerer, policy, features, labels, title, notes, preference, groups)
     return Report(page, write_page(findings, page), notes)
 
 
@@ -95,37 +95,18 @@ def examine(
     title: str,
     notes: Sequence[str],
     request: Request | None,
+    groups: Tensor | None = None,
 ) -> Findings:
-    """Label test images, given as features or scores, under a policy and at every slider stop."""
-    scoring, counts = steerer.scoring, steerer.scoring.counts
-    control = choose_control(len(labels), len(counts))
-    vectors = torch.tensor([*(scenario.vector for scenario in SCENARIOS), *control.vectors])
-    parts = []
-    for logits in tqdm(scoring.scorers(inputs), desc="Trying preferences", unit="batch", delay=3):
-        parts.append(
-            torch.cat([policy.decide(logits).labels[None], scoring.labels(logits, vectors)])
-        )
-    first, *rest = (
-        Outcome(predicted, summary_scores(predicted, labels, counts))
-        for predicted in torch.cat(parts, 1)
-    )
-    applied = scenario_vectors(steerer, SCENARIOS)
-    return Findings(
-        title=title,
-        classes=steerer.classes,
-        train_counts=counts,
-        labels=labels,
-        notes=notes,
-        request=_as_typed(request, policy),
-        explanation=policy.explanation if policy.reading else (),
-        vector=tuple(policy.vector.tolist()),
-        chosen=first,
-        by_scenario=rest[: len(SCENARIOS)],
-        control=control,
-        by_stop=rest[len(SCENARIOS) :],
-        anchors=steerer.fitted.anchors,
-        sentences={s.name: tuple(applied[f"steered/{s.name}"].tolist()) for s in SCENARIOS},
-    )
+    """Label test images, given as features or scores, under a policy and at every slider stop.
+
+    Args:
+        groups: Numbers from 0, equal for the images of one patient, object or scene. ``(N,)``.
+    """
+    groups = torch.arange(len(labels)) if groups is None else groups
+    images = Labelled(steerer.scoring.head, inputs, labels, groups)
+    unfamiliar = torch.zeros(len(labels), dtype=torch.bool)
+    findings = find_outcomes(steerer, policy, images, unfamiliar, title, notes)
+    return replace(findings, request=_as_typed(request, policy))
 
 
 def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tuple[Split, list[str]]:

@@ -29,6 +29,15 @@ class Control:
         return [",".join(f"{w / min(stop):.3g}" for w in stop) for stop in weights]
 
     @property
+    def titles(self) -> list[str]:
+        """Each stop in words."""
+        return [
+            describe_tilt(tilt).capitalize() + f", mid-sized ×{middle:g}" * (middle != 1)
+            for middle in self.middles
+            for tilt in self.tilts
+        ]
+
+    @property
     def vectors(self) -> list[Vector]:
         """Each stop, read back from its rounded text so that a copy gives the same predictions."""
         numbers = (map(float, value.split(",")) for value in self.values)

@@ -1,8 +1,9 @@
 """What a model predicted for its test images, and the tallies that the report draws from that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,10 +28,34 @@ class Group:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The labels ``(N,)`` predicted under one preference, and their ``lt/*`` scores in percent."""
+    """What one preference makes of the images.
+
+    Attributes:
+        predicted: Shape ``(N,)``.
+        scores: The ``lt/*`` scores, in percent.
+        intervals: The ends of each score's interval.
+        needs_review: Shape ``(N,)``. The sliders' stops do without.
+        sets: The first class of each class's merged set ``(C,)``, if any are merged.
+    """
 
     predicted: Tensor
     scores: Mapping[str, float]
+    intervals: Mapping[str, tuple[float, float]]
+    needs_review: Tensor | None = None
+    sets: Tensor | None = None
+
+    def is_right(self, predicted: Tensor, labels: Tensor) -> Tensor:
+        """Whether each prediction is the true label, or merged with it. Shapes are ``(N,)``."""
+        sets = self.sets
+        return predicted == labels if sets is None else sets[predicted] == sets[labels]
+
+
+class SuspectLabel(NamedTuple):
+    """A training image's folder and name, its label, and the class that fits it better."""
+
+    name: str
+    label: str
+    likelier: str
 
 
 @dataclass(frozen=True)
@@ -44,7 +69,8 @@ class Findings:
         labels: The test labels, shape ``(N,)``.
         notes: What the audit noted about the test images.
         request: The user's preference as typed, or None for the balanced default.
-        explanation: How it was read.
+        reading: How it was read.
+        outlook: What the held-out images say of it.
         vector: Its vector.
         chosen: Its outcome.
         by_scenario: The outcome of each standard scenario's canonical vector.
@@ -52,6 +78,10 @@ class Findings:
         by_stop: The outcome at each of their stops.
         anchors: The model's anchors, by scenario.
         sentences: The vector that the model applies for each scenario's sentence.
+        unfamiliar: Whether each image is unlike all training images, shape ``(N,)``.
+        other_names: The classes' other names, which a search also finds.
+        suspects: The doubtful training labels, worst first.
+        scored: What the images are called.
     """
 
     title: str
@@ -60,7 +90,8 @@ class Findings:
     labels: Tensor
     notes: Sequence[str]
     request: str | None
-    explanation: Sequence[str]
+    reading: Sequence[str]
+    outlook: Sequence[str]
     vector: Vector
     chosen: Outcome
     by_scenario: Sequence[Outcome]
@@ -68,6 +99,10 @@ class Findings:
     by_stop: Sequence[Outcome]
     anchors: Anchors
     sentences: Mapping[str, Vector]
+    unfamiliar: Tensor
+    other_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    suspects: Sequence[SuspectLabel] = ()
+    scored: str = "test images"
 
     @cached_property
     def test_counts(self) -> Tensor:

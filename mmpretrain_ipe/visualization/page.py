@@ -1,19 +1,18 @@
 """The self-contained page, and its figures as files beside it."""
 
-import shlex
 from base64 import b64encode
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import matplotlib.style
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.visualization import class_figures, preference_figures
-from mmpretrain_ipe.visualization.control import describe_tilt
-from mmpretrain_ipe.visualization.findings import Findings, Outcome, confused_pairs
+from mmpretrain_ipe.visualization.findings import Findings
+from mmpretrain_ipe.visualization.page_data import page_data
 from mmpretrain_ipe.visualization.privacy import without_machine_paths
+from mmpretrain_ipe.visualization.summary import summarise
+from mmpretrain_ipe.visualization.templates import BASE_SCRIPTS, SCORE_SCRIPTS, render
 from mmpretrain_ipe.visualization.theme import STYLE
 
 FIGURES = {
@@ -25,6 +24,7 @@ FIGURES = {
     "preference_space": preference_figures.preference_space,
     "class_mix": class_figures.class_mix,
 }
+_MOST_SUSPECTS = 15
 
 
 def figure_paths(page: Path) -> dict[str, Path]:
@@ -56,54 +56,13 @@ def _draw(findings: Findings) -> dict[str, bytes]:
 
 
 def _render(findings: Findings, images: dict[str, bytes]) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "assets"), autoescape=True, undefined=StrictUndefined
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    counts = findings.train_counts
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
+        [*BASE_SCRIPTS, *SCORE_SCRIPTS, "report"],
         findings=findings,
-        data=_page_data(findings),
+        data=page_data(findings),
+        points=summarise(findings, findings.chosen),
         images={name: b64encode(png).decode() for name, png in images.items()},
-        most=int(counts.max()),
-        fewest=int(counts.min()),
+        most_suspects=_MOST_SUSPECTS,
         searched=any(len(vectors) > 1 for vectors in findings.anchors.values()),
-    )
-
-
-def _page_data(findings: Findings) -> dict[str, Any]:
-    """What the page's script shows. It looks outcomes up, and estimates none."""
-    control, counts = findings.control, findings.train_counts
-    groups = [
-        dict(
-            key=group.key,
-            name=group.name,
-            colour=group.colour,
-            size=int(group.mask.sum()),
-            fewest=int(counts[group.mask].min()),
-            most=int(counts[group.mask].max()),
-        )
-        for group in findings.groups
-    ]
-    stops = zip(findings.by_stop, control.values, strict=True)
-    return dict(
-        classes=list(findings.classes),
-        train=counts.tolist(),
-        test=findings.test_counts.tolist(),
-        groups=groups,
-        tilts=[describe_tilt(tilt) for tilt in control.tilts],
-        middles=control.middles,
-        stops=[_outcome_data(findings, outcome, value) for outcome, value in stops],
-        given=findings.request and _outcome_data(findings, findings.chosen, findings.request),
-    )
-
-
-def _outcome_data(findings: Findings, outcome: Outcome, value: str) -> dict[str, Any]:
-    predicted, labels, size = outcome.predicted, findings.labels, len(findings.classes)
-    return dict(
-        option=shlex.join(["--preference", value]),
-        scores=outcome.scores,
-        correct=labels[predicted == labels].bincount(minlength=size).tolist(),
-        predicted=predicted.bincount(minlength=size).tolist(),
-        pairs=confused_pairs(predicted, labels),
     )

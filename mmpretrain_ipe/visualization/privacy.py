@@ -22,7 +22,7 @@ def without_machine_paths(findings: Findings) -> Findings:
         findings,
         title=findings.title.removeprefix(f"{Path.home().name}/"),
         notes=[shorten_paths(note) for note in findings.notes],
-        explanation=[shorten_paths(line) for line in findings.explanation],
+        reading=[shorten_paths(line) for line in findings.reading],
         request=request,
     )
 

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from mmpretrain_ipe.preference.preference import GROUPS
 
-INK, MUTED, FAINT = "#1d2733", "#5d6b7a", "#dde3ea"
-BLUE, GREEN, ORANGE, PURPLE = "#2166ac", "#2a8a6b", "#cf5c0f", "#7b3fa0"
+INK, MUTED, FAINT = "#1d2733", "#566474", "#dde3ea"
+BLUE, GREEN, ORANGE, PURPLE = "#2166ac", "#1f7757", "#b44c06", "#7b3fa0"
 #: The name and the colour of the head, the middle and the tail.
 GROUP_LOOKS = tuple(zip(map(str.capitalize, GROUPS), (BLUE, GREEN, ORANGE), strict=True))
 STYLE: dict[str, Any] = {

@@ -1,12 +1,13 @@
 import pytest
 import torch
 
-from mmpretrain_ipe.evaluation.scores import summary_scores
+from mmpretrain_ipe.apis.outcomes import judge
 from mmpretrain_ipe.preference.prior import class_positions, class_prior
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.steering.anchors import canonical_anchors
+from mmpretrain_ipe.steering.labelled import Labelled
 from mmpretrain_ipe.visualization.control import choose_control
-from mmpretrain_ipe.visualization.findings import Findings, Outcome
+from mmpretrain_ipe.visualization.findings import Findings
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +24,7 @@ def make_findings():
         def outcome(vector):
             prior = class_prior(torch.tensor(vector), class_positions(counts))
             predicted = labels.where(margins + prior[labels] > prior[rivals], rivals)
-            return Outcome(predicted, summary_scores(predicted, labels, counts))
+            return judge(predicted, Labelled(None, None, labels, torch.arange(len(labels))), counts)
 
         control = choose_control(len(labels), len(classes))
         vector = (0.1, 0.1, 0.8) if request else (1 / 3,) * 3
@@ -34,7 +35,9 @@ def make_findings():
             labels=labels,
             notes=[f"Not scored: {classes[-1]}"],
             request=request,
-            explanation=[request] if request else [],
+            reading=[request] if request else [],
+            outlook=[],
+            unfamiliar=torch.zeros(len(labels), dtype=torch.bool),
             vector=vector,
             chosen=outcome(vector),
             by_scenario=[outcome(scenario.vector) for scenario in SCENARIOS],
