@@ -36,6 +36,11 @@ def read_rules(path: str | Path) -> Preference:
         text = read_text(path)
     except UserError as error:
         raise PreferenceError(str(error)) from error
+    return parse_rules(text, path)
+
+
+def parse_rules(text: str, path: str | Path) -> Preference:
+    """Read the text of a rules file. ``path`` only names it in messages."""
     if len(text) > MAX_CHARACTERS:
         raise PreferenceError(
             f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Give costs as a table."
@@ -56,11 +61,15 @@ def read_rules(path: str | Path) -> Preference:
 
 def save_rules(preference: Preference, path: str | Path) -> None:
     """Write a file that gives the same preference without the sentence reader."""
-    text = yaml.safe_dump(
+    with writing(path) as partial:
+        partial.write_text(rules_text(preference), encoding="utf-8")
+
+
+def rules_text(preference: Preference) -> str:
+    """The text of that file."""
+    return yaml.safe_dump(
         to_plain(preference), sort_keys=False, allow_unicode=True, default_flow_style=None
     )
-    with writing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
 
 
 def to_plain(preference: Preference) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def explain_outcome(policy: Policy, before: Trial, after: Trial) -> list[str]:
     changed = after is not before
     groups = ", ".join(f"{name} {_change(old[name], new[name], changed)}" for name in old)
     lines = [f"Expected recall, from {len(truth):,} held-out images: {groups}"]
-    sets = _named_sets(policy)
+    sets = named_sets(policy)
     named = list(dict.fromkeys(name for names in sets for name in names))
     if 0 < len(named) <= _MOST_NAMED:
         lines += _class_lines(predicted, labels, recall, {name: places[name] for name in named})
@@ -153,7 +153,8 @@ def explain_outcome(policy: Policy, before: Trial, after: Trial) -> list[str]:
     return [*lines, f"  all images: {', '.join(parts)}"]
 
 
-def _named_sets(policy: Policy) -> list[Sequence[str]]:
+def named_sets(policy: Policy) -> list[Sequence[str]]:
+    """The sets of classes that a policy's preference is about."""
     preference = policy.preference
     sets: list[Sequence[str]] = [
         r.classes for r in preference.rules if r.classes and r.kind != "share"
