@@ -41,6 +41,7 @@ class IPEInferencer:
     Attributes:
         classes: The class names, in the order of ``pred_scores``.
         steerer: The model's calibration, which turns preferences into policies.
+        encoder: The pipeline and the backbone.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class IPEInferencer:
             model_identity(model, self.pipeline, stored["config"]["model"]) if shared else b""
         )
         fold_batch_norms(model.backbone)
-        self._encoder = Encoder(model, self.pipeline, FeatureCache(cache_dir), identity)
+        self.encoder = Encoder(model, self.pipeline, FeatureCache(cache_dir), identity)
 
     @property
     def steering(self) -> Policy:
@@ -155,7 +156,7 @@ class IPEInferencer:
 
     def _encode(self, inputs: Inputs, batch_size: int | None) -> Iterator[Encoded]:
         with tqdm(total=inputs.count, unit="image", delay=1, disable=not self.verbose) as bar:
-            yield from self._encoder(inputs, batch_size, bar.update)
+            yield from self.encoder(inputs, batch_size, bar.update)
 
 
 def _usable(device: str | torch.device | None) -> torch.device:

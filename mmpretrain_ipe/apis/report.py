@@ -61,8 +61,7 @@ def write_report(
         reader: A retrained sentence reader.
         names: Other names for the classes, as a mapping or a table.
     """
-    path = Path(checkpoint).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
+    path = model_file(checkpoint)
     page = Path(out).expanduser() if out else path.parent / "report.html"
     check_page(page, [path, data, preference, reader, names])
     model, pipeline, stored = saved = load_model(path)
@@ -70,13 +69,24 @@ def write_report(
     # A bad reader or preference stops the run here, before the long pass over the images.
     scenario_vectors(steerer, SCENARIOS)
     policy = None if isinstance(steerer.read(preference), str) else steerer.steer(preference)
-    split, notes = _test_split(stored, data, path)
-    features = _features(model, pipeline, split, stored)
+    split, notes = read_test_split(stored, data, path)
+    features = encode_split(model, pipeline, split, stored)
     policy = policy or steerer.steer(preference, features)
-    title, labels = "/".join(path.absolute().parts[-2:]), torch.tensor(split.labels)
+    title, labels = model_title(path), torch.tensor(split.labels)
     groups = torch.from_numpy(split.group_numbers())
     findings = examine(steerer, policy, features, labels, title, notes, preference, groups)
     return Report(page, write_page(findings, page), notes)
+
+
+def model_file(checkpoint: str | Path) -> Path:
+    """A ``model.pth``, which may be given as the work directory that holds it."""
+    path = Path(checkpoint).expanduser()
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+def model_title(path: Path) -> str:
+    """Name a model by its folder and file."""
+    return "/".join(path.absolute().parts[-2:])
 
 
 def check_page(page: Path, inputs: Sequence[object]) -> None:
@@ -109,7 +119,9 @@ def examine(
     return replace(findings, request=_as_typed(request, policy))
 
 
-def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tuple[Split, list[str]]:
+def read_test_split(
+    stored: Checkpoint, data: str | Path | None, path: Path
+) -> tuple[Split, list[str]]:
     """Read the test images through a registered source, which a checkpoint can only name."""
     config = stored["config"].get("data_source")
     if not config and data is None:
@@ -134,7 +146,9 @@ def _test_split(stored: Checkpoint, data: str | Path | None, path: Path) -> tupl
     return split, notes
 
 
-def _features(model: IPEClassifier, pipeline: Compose, split: Split, stored: Checkpoint) -> Tensor:
+def encode_split(
+    model: IPEClassifier, pipeline: Compose, split: Split, stored: Checkpoint
+) -> Tensor:
     """Run the backbone as the training's own test did, so that the figures agree with it."""
     config = stored["config"]
     testing = config.get("test_cfg") or {}

@@ -105,7 +105,7 @@ def test_large_images_keep_their_order_on_threads(checkpoint, tmp_path, monkeypa
     expected = scores(IPEInferencer(checkpoint)(paths, batch_size=1))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     inferencer = IPEInferencer(checkpoint)
-    inferencer._encoder.on_cpu = False
+    inferencer.encoder.on_cpu = False
     np.testing.assert_allclose(scores(inferencer(paths, batch_size=4)), expected, atol=1e-5)
 
 
@@ -135,14 +135,14 @@ def test_a_moved_or_copied_file_is_not_encoded_again(inferencer, tmp_path):
 
 
 def test_a_file_that_changes_while_it_is_read_spoils_no_entry(inferencer, tmp_path, monkeypatch):
-    (path, other), read = save(tmp_path, noise(2)), inferencer._encoder.read
+    (path, other), read = save(tmp_path, noise(2)), inferencer.encoder.read
     original = path.read_bytes()
 
     def read_after_an_edit(sources):
         path.write_bytes(other.read_bytes())
         return read(sources)
 
-    monkeypatch.setattr(inferencer._encoder, "read", read_after_an_edit)
+    monkeypatch.setattr(inferencer.encoder, "read", read_after_an_edit)
     edited = scores(inferencer(path))
     monkeypatch.undo()
     path.write_bytes(original)

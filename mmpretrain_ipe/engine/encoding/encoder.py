@@ -82,6 +82,14 @@ class Encoder:
         for window in windows(sources):
             yield from self._encode(window, batch_size, advance)
 
+    def uncached(self, sources: Sequence[Source]) -> Encoded:
+        """Encode a few images as soon as the cores allow, and keep nothing of them."""
+        parts = torch.get_num_threads() if self._by_core else 1
+        rounds = max(1, math.ceil(len(sources) / (parts * self.batch_size)))
+        shares = np.array_split(np.arange(len(sources)), parts * rounds)
+        batches = [[sources[index] for index in share] for share in shares if len(share)]
+        return self._pack(sources, [item for batch in self._compute(batches) for item in batch])
+
     def _encode(
         self, sources: list[Source], batch_size: int | None, advance: Callable[[int], object]
     ) -> Iterator[Encoded]:
