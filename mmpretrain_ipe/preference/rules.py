@@ -67,7 +67,8 @@ class Rule:
             if value not in OBJECTIVES:
                 raise PreferenceError(f"{rule} has {value!r}. Use {', '.join(OBJECTIVES)}.")
         elif isinstance(value, bool) or not isinstance(value, Real):
-            raise PreferenceError(f"{rule} has {value!r} as its value. Give a number.")
+            given = "no value" if value is None else f"{value!r} as its value"
+            raise PreferenceError(f"{rule} has {given}. Give a number.")
         elif self.kind == "cost" and not 0 <= float(value) < math.inf:
             raise PreferenceError(f"{rule} has {value}. Give a number of 0 or more.")
         elif self.kind != "cost" and not 0 <= float(value) <= 1:

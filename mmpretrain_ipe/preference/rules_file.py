@@ -1,8 +1,10 @@
 """A preference as plain data: a list of rules in Python, or a YAML file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import yaml
 
@@ -17,6 +19,7 @@ MAX_CHARACTERS = 10**6
 _RULE_KEYS = ("kind", "classes", "value", "said")
 _KEYS = ("text", "vector", "class_weights", "class_mix", "rules")
 _SPELLINGS = {"maximize": "maximise", "false_alarm": "false_alarms"}
+_FENCE = re.compile("^```.*", re.MULTILINE)
 _EXAMPLE = "{kind: recall, classes: [wolf], value: 0.9}"
 
 
@@ -46,7 +49,8 @@ def parse_rules(text: str, path: str | Path) -> Preference:
             f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Give costs as a table."
         )
     try:
-        data = yaml.load(text.expandtabs(2), _TextLoader)
+        # Text from a chat or a web page comes with code fences and no-break spaces.
+        data = yaml.load(_FENCE.sub("", text).replace("\xa0", " ").expandtabs(2), _TextLoader)
         if not data:
             raise PreferenceError(f"there are no rules. Write a list of them, such as - {_EXAMPLE}")
         return from_plain(data)
@@ -149,7 +153,7 @@ def _names(value: Any) -> tuple[str, ...]:
 
 
 def _word(text: Any) -> str:
-    return "_".join(str(text).casefold().replace("-", " ").split())
+    return "_".join(normalize("NFKC", str(text)).casefold().rstrip(".").replace("-", " ").split())
 
 
 def _number(value: Any, what: str) -> float:
