@@ -149,7 +149,9 @@ def test_a_saved_rules_file_gives_the_same_policy(steerer, tmp_path):
 
 def test_yaml_keeps_class_names_as_text(tmp_path):
     path = tmp_path / "rules.yml"
-    path.write_text("```yaml\n- Kind:\xa0False alarms.\n  classes: [no, 007]\n  value: 5%\n```", "utf-8")
+    path.write_text(
+        "```yaml\n- Kind:\xa0False alarms.\n  classes: [no, 007]\n  value: 5%\n```", "utf-8"
+    )
     steerer = fitted(500, classes=["no", "007", "7", "d", "e", "f", "g"])
     (found,) = steerer.steer(str(path)).preference.rules
     assert (found.kind, found.classes, found.value) == ("false_alarms", ("no", "007"), 0.05)
