@@ -1,7 +1,7 @@
 """The few numbers about an image from which a data set's decoding is chosen and checked."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import Any
 
@@ -23,6 +23,8 @@ from mmpretrain_ipe.fileio.images import content_digest, open_image, read_file, 
 BACKGROUNDS: tuple[Colour, ...] = (WHITE, (0, 0, 0), (128, 128, 128), (255, 0, 255))
 #: An image whose levels differ by no more than this shows nothing.
 FAINT = 2
+#: The side of the small gray copy by which near-duplicates are recognised.
+SKETCH_SIZE = 48
 _SAMPLED_PIXELS = 4096
 
 
@@ -39,6 +41,7 @@ class Traits:
         stored_as: NumPy's name for the type of its values.
         contrasts: For an image with transparent parts, by how many levels the rest stands out from
             each of ``BACKGROUNDS``.
+        sketch: The bytes of a small gray copy, if :func:`examine` made one.
     """
 
     format: str | None
@@ -48,6 +51,7 @@ class Traits:
     bulk: tuple[float, float] | None = None
     stored_as: str = "uint8"
     contrasts: tuple[float, ...] | None = None
+    sketch: bytes = field(default=b"", repr=False, compare=False)
 
 
 def examine(path: str, trusted: Container[int] = ()) -> tuple[int, Traits | None]:
@@ -60,11 +64,12 @@ def examine(path: str, trusted: Container[int] = ()) -> tuple[int, Traits | None
     if fingerprint in trusted:
         return fingerprint, None
     with open_image(path, BytesIO(content)) as image:
-        traits = traits_of(stored_pixels(image, min_size=1), image.format)
+        stored = stored_pixels(image, min_size=SKETCH_SIZE)
+        traits, sketch = traits_of(stored, image.format), _sketch(stored)
     if traits.format == "JPEG" and traits.spread <= FAINT:  # A fine texture needs the full size.
         with open_image(path, BytesIO(content)) as image:
             traits = traits_of(stored_pixels(image), image.format)
-    return fingerprint, traits
+    return fingerprint, replace(traits, sketch=sketch)
 
 
 def traits_of(stored: Image.Image | np.ndarray, format: str | None = None) -> Traits:
@@ -94,6 +99,19 @@ def why_lost(traits: Traits, decoding: Decoding) -> str | None:
         lost = traits.stored_as == "uint16" and high < 256
     scales = f"its values go from {low:g} to {high:g}, and this model's from {black:g} to {white:g}"
     return scales if lost else None
+
+
+def _sketch(stored: Image.Image | np.ndarray) -> bytes:
+    if isinstance(stored, np.ndarray):
+        values = without_alpha(stored).astype(np.float32)
+        known = values[np.abs(values) < 1e30]
+        low, high = float(known.min()), float(known.max())
+        stored = Decoding((low, high if high > low else low + abs(low) + 1)).to_rgb(stored)
+    # On gray, both white and black shapes stay visible.
+    gray = Decoding(background=BACKGROUNDS[2]).to_rgb(stored).convert("L")
+    return gray.resize(
+        (SKETCH_SIZE, SKETCH_SIZE), Image.Resampling.BILINEAR, reducing_gap=3
+    ).tobytes()
 
 
 def _deep_traits(pixels: np.ndarray, format: str | None) -> Traits:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mmpretrain_ipe.datasets.sources.masks import find_masks
 from mmpretrain_ipe.datasets.sources.splits import Split
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import UnreadableImage, fingerprints, map_files
-from mmpretrain_ipe.fileio.traits import Traits, examine
+from mmpretrain_ipe.fileio.traits import SKETCH_SIZE, Traits, examine
 
 _LISTED_UNREADABLE = 100
 _LISTED_COPIES = 5
@@ -31,6 +32,7 @@ class Audit:
         self.notes = list(notes)
         self.traits: dict[str, Traits] = {}
         self._known: dict[str, int] = {}
+        self._sketches: dict[str, bytes] = {}
 
     def readable(self, split: Split, trusted: np.ndarray | None = None) -> Split:
         """Leave out files that cannot be decoded. A trusted fingerprint spares the decoding."""
@@ -44,7 +46,7 @@ class Audit:
             except UnreadableImage as error:
                 return UnreadableImage(path, error.reason)  # Its traceback would hold the pixels.
             if traits:
-                self.traits[path] = traits
+                self.traits[path], self._sketches[path] = replace(traits, sketch=b""), traits.sketch
             return None
 
         results = map_files(attempt, split.images)
@@ -97,9 +99,19 @@ class Audit:
         self, split: Split, seen: np.ndarray, what: str, listed: int = _LISTED_COPIES
     ) -> Split:
         """Leave out the images whose fingerprint is in ``seen``, noting them as ``what``."""
-        known = np.isin(self.fingerprints(split), seen)
-        self._note(what, [_name(split, index) for index in np.flatnonzero(known).tolist()], listed)
-        return split.select(~known)
+        return self.without(split, np.isin(self.fingerprints(split), seen), what, listed)
+
+    def without(
+        self, split: Split, mask: np.ndarray, what: str, listed: int = _LISTED_COPIES
+    ) -> Split:
+        """Leave out the images that a mask ``(N,)`` marks, noting them as ``what``."""
+        self._note(what, [_name(split, index) for index in np.flatnonzero(mask).tolist()], listed)
+        return split.select(~mask)
+
+    def sketches(self, paths: Sequence[str]) -> np.ndarray:
+        """Small gray copies ``(N, S, S)`` of files that :meth:`readable` has decoded."""
+        pixels = bytearray().join(self._sketches[path] for path in paths)
+        return np.frombuffer(pixels, np.uint8).reshape(-1, SKETCH_SIZE, SKETCH_SIZE)
 
     def fingerprints(self, *splits: Split) -> np.ndarray:
         """Give the fingerprints of splits that have been through :meth:`readable`, in order."""

@@ -1,9 +1,10 @@
-"""Telling which columns of a table hold the paths, the labels and the splits."""
+"""Telling which columns of a table hold the paths, the labels, the splits and the groups."""
 
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mmpretrain_ipe.datasets.sources.group_column import GROUP_HEADER
 from mmpretrain_ipe.datasets.sources.listing import SPLIT_WORDS, some
 from mmpretrain_ipe.datasets.sources.one_hot import (
     exclusiveness,
@@ -24,7 +25,7 @@ _CORRECTION_HEADER = re.compile(
     "(correct(ed|ions?)?|true|truth|groundtruth|gt|actual|fixed|new|final|shouldbe)(label|class)?"
     "|(label|class)(corrected|true|fixed|new|final)"
 )
-_PREDICT_HEADER = re.compile("label|score|probability|needsreview|error")
+_PREDICT_HEADER = re.compile("label|score|probability|needsreview|error|unfamiliar")
 _MAX_COLUMNS = 20_000
 _PARTLY_ONE_HOT, _ONE_HOT = 0.5, 0.8
 
@@ -40,6 +41,7 @@ class LabelTable:
         split: The column of the splits, if there is one.
         labels: The label of each row, as it is written.
         label_title: Where the labels were found, for the log.
+        groups: The columns that may hold groups, by their headers.
     """
 
     rows: list[Row]
@@ -47,9 +49,12 @@ class LabelTable:
     split: int | None
     labels: list[str]
     label_title: str
+    groups: dict[str, int]
 
 
-def read_label_table(file: Path, label_column: str | None, log: Log) -> LabelTable:
+def read_label_table(
+    file: Path, label_column: str | None, group_column: str | bool | None, log: Log
+) -> LabelTable:
     """Read a table, and find its columns by their headers or, failing that, by what they hold."""
     table = _read(file, log)
     titles = {c: table.header.cell(c) or f"column {c + 1}" for c in range(table.width)}
@@ -64,6 +69,15 @@ def read_label_table(file: Path, label_column: str | None, log: Log) -> LabelTab
         del columns[split]
     if not columns:
         raise UserError(f"{file} has no labels. Give each row a path, a comma and a label.")
+    groups = _group_columns(columns, titles, label_column, group_column, file)
+    # Alone, or headed just "group", such a column may be the labels.
+    one_hot = sum(map(is_flag_column, columns.values())) > 1
+    others = {
+        c: cells
+        for c, cells in columns.items()
+        if c not in groups or (_key(titles[c]) == "group" and not group_column and not one_hot)
+    }
+    columns = others if _holds_labels(others, titles) else columns
 
     from_predict = {"label", "score", "needsreview"} <= set(map(_key, titles.values()))
     if label_column is None and from_predict:
@@ -75,7 +89,8 @@ def read_label_table(file: Path, label_column: str | None, log: Log) -> LabelTab
     else:
         column = _label_column(columns, titles, label_column, file)
         labels, title = columns[column], titles[column]
-    return LabelTable(table.rows, path, split, labels, title)
+        groups = [c for c in groups if c != column]
+    return LabelTable(table.rows, path, split, labels, title, {titles[c]: c for c in groups})
 
 
 def _read(file: Path, log: Log) -> Table:
@@ -124,6 +139,33 @@ def _split_column(columns: Columns, titles: dict[int, str]) -> int | None:
         if len(columns) > 1 and sum(words) > len(words) / 2 and not _is_label_title(titles[index]):
             return index
     return None
+
+
+def _group_columns(
+    columns: Columns,
+    titles: dict[int, str],
+    label_column: str | None,
+    wanted: str | bool | None,
+    file: Path,
+) -> list[int]:
+    if wanted is False:
+        return []
+    if wanted is None:
+        found = [c for c in columns if GROUP_HEADER.fullmatch(_key(titles[c]))]
+        # "person" and "camera" may also head one-hot columns.
+        found = [c for c in found if not is_flag_column(columns[c])]
+        return [c for c in found if titles[c].casefold() != (label_column or "").casefold()]
+    if not (found := [c for c in columns if titles[c].casefold() == str(wanted).casefold()]):
+        raise UserError(
+            f'{file} has no column "{wanted}" with groups in it. Correct data_source.group_column.'
+        )
+    return found[:1]
+
+
+def _holds_labels(columns: Columns, titles: dict[int, str]) -> bool:
+    return any(
+        _is_label_title(titles[c]) or _could_be_labels(columns[c], titles[c]) for c in columns
+    )
 
 
 def _corrected_predictions(

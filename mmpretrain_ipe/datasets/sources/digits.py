@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class DigitsSource(FileSource):
         root: If given, this folder or CSV is read instead, as by :class:`FileSource`.
         imbalance: If given, the training images are cut to a long tail with this ratio.
         seed: Seeds the cut.
-        profile: How the cut's class sizes fall: ``exp`` or ``step``.
+        **options: The other arguments of :class:`FileSource`.
     """
 
     def __init__(
@@ -29,9 +30,9 @@ class DigitsSource(FileSource):
         root: str | Path | None = None,
         imbalance: float | None = None,
         seed: int = 0,
-        profile: str = "exp",
+        **options: Any,
     ) -> None:
-        super().__init__(root, imbalance, seed, profile=profile)
+        super().__init__(root, imbalance, seed, **options)
 
     def _list(self, needed: Sequence[str]) -> Listing:
         if self.root is not None:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Listing:
         origins: How a message points to a class of each part, with ``{}`` for the class's name.
         remedy: How the user makes two class names agree.
         declared: The classes that the training part names, be it by an empty folder.
+        groups: The key of each image's group, by path, where a table names one.
     """
 
     names: tuple[str, ...]
@@ -37,6 +38,7 @@ class Listing:
     origins: Mapping[str, str]
     remedy: str
     declared: frozenset[str] = frozenset()
+    groups: Mapping[str, int] = field(default_factory=dict)
 
     def names_in(self, split: Split) -> tuple[str, ...]:
         """Name the classes that have images in a split."""
@@ -63,7 +65,7 @@ class Listing:
         spellings = training_spellings(self.names_in(split), classes)
         number |= {name: number[known] for name, known in spellings.items()}
         table = np.array([number.get(name, -1) for name in self.names], dtype=np.int64)
-        return Split(split.images, table[split.labels]).in_class_order()
+        return replace(split, labels=table[split.labels]).in_class_order()
 
 
 def index_samples(

@@ -40,11 +40,13 @@ class Split:
             return Split(self.images[indices], self.labels[indices], groups)
         return Split([self.images[i] for i in indices.tolist()], self.labels[indices], groups)
 
+    def group_keys(self) -> np.ndarray:
+        """``groups``, or else a key of its own for each image. Shape ``(N,)``."""
+        return np.arange(len(self), dtype=np.uint64) if self.groups is None else self.groups
+
     def group_numbers(self) -> np.ndarray:
         """Each image's group as a number from 0, shape ``(N,)``."""
-        if self.groups is None:
-            return np.arange(len(self))
-        return np.unique(self.groups, return_inverse=True)[1]
+        return np.unique(self.group_keys(), return_inverse=True)[1]
 
     def members(self) -> list[np.ndarray]:
         """List the indices of each class that is present, in class order."""
@@ -68,6 +70,8 @@ class Splits:
         seen: Fingerprints of the images that a later test must leave out, as ``uint64``.
         notes: What the audit found, as lines for the log.
         traits: What it measured, by path. Without, training looks at a sample of the files.
+        test_is_drawn: Whether ``test`` is a random share of the data, and not the user's choice.
+        twins: How many test images have a near-duplicate in another split.
     """
 
     classes: tuple[str, ...]
@@ -77,6 +81,8 @@ class Splits:
     seen: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.uint64))
     notes: list[str] = field(default_factory=list)
     traits: Mapping[str, Traits] = field(default_factory=dict)
+    test_is_drawn: bool = False
+    twins: int = 0
 
 
 class Source(Protocol):

@@ -1,6 +1,5 @@
-"""Seeded subsets of a split: a long tail, and the parts that are held out."""
+"""Seeded subsets of a split: a long tail, and what it leaves out."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,26 +60,6 @@ def imbalance_of(split: Split) -> float:
     """Give the largest class's size over the smallest's."""
     sizes = [len(indices) for indices in split.members()]
     return max(sizes) / min(sizes)
-
-
-def carve(split: Split, share: float, floor: int, seed: int) -> tuple[Split, Split]:
-    """Hold out a share of every class.
-
-    Args:
-        split: The images to draw from.
-        share: The share to hold out. Unless it is 0, it is at least one image of a class.
-        floor: The number of images that a class keeps in any case.
-        seed: Seeds the draw.
-
-    Returns:
-        What is left, and what is held out.
-    """
-    random = np.random.RandomState(seed)
-    held = np.zeros(len(split), dtype=bool)
-    for indices in split.members() if share else []:
-        count = min(max(1, math.floor(share * len(indices) + 0.5)), max(0, len(indices) - floor))
-        held[random.permutation(indices)[:count]] = True
-    return split.select(~held), split.select(held)
 
 
 def check_number(name: str, value: object, low: float, high: float, whole: bool = False) -> None:

@@ -46,7 +46,9 @@ def test_missing_splits_spare_the_rarest_classes(photos, load):
     root = photos({"a": 40, "b": 6, "c": 3, "d": 2, "e": 1, "f": 0})
     splits = load(FileSource(root))
     assert splits.classes == tuple("abcde")
-    assert counts(splits) == [[31, 4, 2, 2, 1], [3, 1, 0, 0, 0], [6, 1, 1, 0, 0]]
+    train, val, test = counts(splits)
+    assert train[1] >= 4 and train[2] >= 2 and train[3:] == [2, 1]
+    assert val[0] == round(0.1 * (40 - test[0])) and 0 < test[0] < 14
     assert "Left out classes without a usable image: f." in splits.notes
     assert FileSource(root).load().test.images == splits.test.images
     assert FileSource(root, seed=1).load().test.images != splits.test.images
@@ -54,7 +56,8 @@ def test_missing_splits_spare_the_rarest_classes(photos, load):
 
 def test_a_missing_test_split_comes_from_train_and_not_from_val(photos, load):
     splits = load(FileSource(photos({"train/a": 20, "train/b": 20, "val/a": 2, "test": 5})))
-    assert counts(splits) == [[17, 17], [2, 0], [3, 3]]
+    train, val, test = np.array(counts(splits))
+    assert (train + test).tolist() == [20, 20] and val.tolist() == [2, 0] and test.any()
     assert any("no split of classes: test" in note for note in splits.notes)
 
 
@@ -86,7 +89,8 @@ def test_later_tests_score_only_unseen_photos(photos):
     shutil.move(splits.train.images[0], root / "a/renamed.png")
     test, _ = source.load_test(("b", "other", "a"), splits.seen)
     assert set(test.images) == {*splits.test.images, *map(str, (root / "b/new").iterdir())}
-    assert test.labels.tolist() == [0] * 5 + [2] * 3
+    a, b = counts(splits)[2]
+    assert test.labels.tolist() == [0] * (b + 3) + [2] * a
 
 
 def test_testing_needs_no_training_images(photos):
@@ -131,9 +135,10 @@ def test_a_copy_is_left_out_of_the_later_split(photos, load, original, copy):
 
 def test_copies_do_not_leak_into_carved_splits(photos, load):
     root = photos({"a": 20, "b": 20})
+    before = counts(load(FileSource(root)))
     for path in list(root.glob("*/*")):
         shutil.copy(path, path.with_stem(f"{path.stem} copy"))
-    assert counts(load(FileSource(root))) == [[15, 15], [2, 2], [3, 3]]
+    assert counts(load(FileSource(root))) == before
 
 
 def test_an_image_under_two_labels_is_left_out_of_both(photos, load):
@@ -197,8 +202,10 @@ def test_balanced_folders_are_cut_to_a_long_tail(photos, load):
 
 
 def test_images_that_the_cut_drops_do_not_become_test_images(photos, load):
-    splits = load(FileSource(photos({"a": 20, "b": 20}), imbalance=4, held_out=2))
-    assert counts(splits) == [[17, 4], [0, 2], [3, 3]]
+    root = photos({"a": 20, "b": 20})
+    splits, whole = load(FileSource(root, imbalance=4, held_out=2)), load(FileSource(root))
+    most, least = counts(splits)[0]
+    assert least == most // 4 and splits.test.images == whole.test.images
 
 
 def test_a_long_tailed_folder_is_used_whole(photos, load):
