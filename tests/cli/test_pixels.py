@@ -3,6 +3,8 @@
 import csv
 import re
 import shutil
+from itertools import cycle
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,9 +32,11 @@ def runs(tmp_path_factory, digits_config, tiny):
     for kind in ["8 bits", *DECODED_ALIKE]:
         folder = tmp_path_factory.mktemp("secret project")
         paths = list(write_set(folder / "data", kind, count=30))
-        result = mmpretrain_ipe.train(
-            digits_config, folder / "data", folder / "run", False, options
-        )
+        # Drawn splits go by the files' bytes, which differ between the kinds.
+        parts = cycle(["test"] * 4 + ["val"] * 3 + ["train"] * 23)
+        rows = [f"{path},{Path(path).parent.name},{next(parts)}" for path in paths]
+        (table := folder / "labels.csv").write_text("\n".join(["path,label,split", *rows]))
+        result = mmpretrain_ipe.train(digits_config, table, folder / "run", False, options)
         trained[kind] = SimpleNamespace(data=folder / "data", paths=paths, **vars(result))
     return trained
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mmpretrain_ipe.apis.scores.file import ScoreFile
+from mmpretrain_ipe.datasets.sources.group_column import GROUP_HEADER
 from mmpretrain_ipe.datasets.sources.listing import some
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix
@@ -26,7 +27,6 @@ _LABEL_TITLE = re.compile(
     f"|{_TRUE}|truth|y(true)?"
 )
 _IMAGE_TITLE = re.compile("(image|img|photo|picture|sample)?(file)?(path|name|id|idx|index)?")
-_GROUP_TITLE = re.compile("(group|patient|lesion|sequence|site)(id)?")
 # What people put around a class in the title of its column: prob_wolf, P(wolf), logit3, wolf score.
 _SCORE = "p|pr|probs?|proba|probability|logits?|scores?|conf|confidence|pred|output|class"
 _AFFIXED = re.compile(
@@ -63,7 +63,9 @@ def read_score_table(path: Path, classes: Sequence[str] | None) -> ScoreFile:
     # A class may be called "target" or "id", so a column of fractions is never one of these.
     rest = {c: titles[c] for c in columns if c not in fractions}
     label = _label_column(rest, columns, [titles[c] for c in numeric], path)
-    group = next((c for c in rest if _GROUP_TITLE.fullmatch(title_key(rest[c]))), None)
+    named = ClassIndex(classes or sorted(set(() if label is None else columns[label]) - {""}))
+    groups = (c for c in rest if GROUP_HEADER.fullmatch(title_key(rest[c])))
+    group = next((c for c in groups if rest[c] not in named), None)
     images = [c for c in rest if c not in (label, group) and _names_images(rest[c], columns[c])]
     images = [c for c in images if titles[c] not in known]
     candidates = [c for c in numeric if c not in (label, group, *images)]
