@@ -37,6 +37,36 @@ Models:
       Many-shot Accuracy: 65.4
       Medium-shot Accuracy: 54.46
       Few-shot Accuracy: 36.8
+- Name: baselines_causal
+  In Collection: Long-tail baselines
+  Config: configs/baselines/causal.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_crt
+  In Collection: Long-tail baselines
+  Config: configs/baselines/crt.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_lade
+  In Collection: Long-tail baselines
+  Config: configs/baselines/lade.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_ldam_drw
+  In Collection: Long-tail baselines
+  Config: configs/baselines/ldam_drw.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_lsc
+  In Collection: Long-tail baselines
+  Config: configs/baselines/lsc.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_mislas
+  In Collection: Long-tail baselines
+  Config: configs/baselines/mislas.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
 - Name: baselines_prl
   In Collection: Long-tail baselines
   Config: configs/baselines/prl.py
@@ -67,6 +97,11 @@ Models:
       Many-shot Accuracy: 50.63
       Medium-shot Accuracy: 52.23
       Few-shot Accuracy: 33.13
+- Name: baselines_ride
+  In Collection: Long-tail baselines
+  Config: configs/baselines/ride.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
 - Name: baselines_sade
   In Collection: Long-tail baselines
   Config: configs/baselines/sade.py
@@ -97,6 +132,16 @@ Models:
       Many-shot Accuracy: 72.43
       Medium-shot Accuracy: 36.94
       Few-shot Accuracy: 7.9
+- Name: baselines_sse_sam
+  In Collection: Long-tail baselines
+  Config: configs/baselines/sse_sam.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
+- Name: baselines_tau_norm
+  In Collection: Long-tail baselines
+  Config: configs/baselines/tau_norm.py
+  Metadata:
+    Training Data: CIFAR-100-LT (IR 100)
 - Name: cue_resnet32_cifar100lt
   In Collection: CUE
   Config: configs/cue/resnet32_cifar100lt.py
@@ -137,11 +182,21 @@ Models:
   Config: configs/ipe/ablations/unconditioned_loss.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+- Name: ipe_own_data
+  In Collection: IPE
+  Config: configs/ipe/own_data.py
+  Metadata:
+    Training Data: Your own images
 - Name: ipe_resnet152_placeslt
   In Collection: IPE
   Config: configs/ipe/resnet152_placeslt.py
   Metadata:
     Training Data: Places-LT
+- Name: ipe_resnet20_digitslt
+  In Collection: IPE
+  Config: configs/ipe/resnet20_digitslt.py
+  Metadata:
+    Training Data: Long-tailed digits
 - Name: ipe_resnet32_cifar100lt
   In Collection: IPE
   Config: configs/ipe/resnet32_cifar100lt.py

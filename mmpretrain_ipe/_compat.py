@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from wrapt import register_post_import_hook
+from wrapt import register_post_import_hook, wrap_function_wrapper
 
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import CONFIGS
@@ -29,6 +29,7 @@ def plug_in(components: str) -> None:
     register_post_import_hook(_find_packages_without_pkg_resources, "mmengine")
     register_post_import_hook(_find_our_configs, "mmengine")
     register_post_import_hook(_import_optimizers_without_transformers, "mmengine")
+    register_post_import_hook(_honour_runner_type, "mmengine.runner")
     register_post_import_hook(lambda _: _extend_mmpretrain(components), "mmpretrain")
 
 
@@ -53,6 +54,20 @@ def _extend_mmpretrain(components: str) -> None:
     runners = import_module("mmpretrain.registry").RUNNERS
     runners._locations, runners._imported = [components], False
     _allow_upstream_checkpoints()
+    import_module("mmpretrain.apis").ModelHub.register_model_index(
+        CONFIGS.parent / "model-index.yml"
+    )
+
+
+def _honour_runner_type(module: ModuleType) -> None:
+    # Tools such as confusion_matrix.py call Runner.from_cfg, which ignores a config's runner_type.
+    def from_cfg(build: Any, runner: type, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        config = args[0] if args else options["cfg"]
+        if runner is module.Runner and config.get("runner_type") == "mmpretrain.IPERunner":
+            return import_module("mmengine.registry").RUNNERS.build(config)
+        return build(*args, **options)
+
+    wrap_function_wrapper(module, "Runner.from_cfg", from_cfg)
 
 
 def _find_packages_without_pkg_resources(_: ModuleType) -> None:

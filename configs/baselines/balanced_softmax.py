@@ -1,3 +1,5 @@
 # Balanced Softmax, also known as logit adjustment.
-_base_ = "softmax.py"
-model = dict(head=dict(taus=(1.0,)))
+_base_ = "../ipe/resnet32_cifar100lt_quick.py"
+model = dict(backbone=dict(num_experts=1), head=dict(_delete_=True, type="ExpertHead", taus=(1.0,)))
+# As published: no bias by class is fitted on held-out images.
+calibration = dict(class_bias=False)

@@ -1,5 +1,5 @@
 # Plain cross-entropy, with one expert.
 _base_ = "../ipe/resnet32_cifar100lt_quick.py"
-model = dict(backbone=dict(num_experts=1), head=dict(type="ExpertHead", taus=(0.0,)))
+model = dict(backbone=dict(num_experts=1), head=dict(_delete_=True, type="ExpertHead", taus=(0.0,)))
 # As published: no bias by class is fitted on held-out images.
 calibration = dict(class_bias=False)

@@ -8,6 +8,7 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmpretrain_ipe.apis.methods import apply_method
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.fileio.files import CONFIGS
 
@@ -38,6 +39,7 @@ def load_config(
     data: str | Path | None = None,
     work_dir: str | Path | None = None,
     options: Mapping[str, Any] | None = None,
+    method: str | None = None,
 ) -> Config:
     """Load a config and apply what a user gave beside it.
 
@@ -45,8 +47,11 @@ def load_config(
         data: A folder or a CSV, which becomes ``data_source.root``.
         work_dir: Defaults to the config's, or else to ``work_dirs/<name of the config>``.
         options: Overrides with dotted keys, such as ``{"train_cfg.max_epochs": 5}``.
+        method: A baseline's name or file, whose own settings come before the options.
     """
     loaded = deepcopy(config) if isinstance(config, Config) else read_config(find_config(config))
+    if method is not None:
+        apply_method(loaded, method)
     for key in options or {}:
         _check_option(key, loaded)
     loaded.merge_from_dict(dict(options or {}))
@@ -59,6 +64,10 @@ def load_config(
             raise UserError("the config has no data_source for --data to point. Add one.")
         loaded.data_source.root = str(Path(data).expanduser())
     default = Path("work_dirs", Path(loaded.filename or "run").stem)
+    if method is not None:
+        # A saved config names its own run's folder, which another method must not take over.
+        own = Path(loaded.pop("work_dir", None) or default)
+        default = own.with_name(f"{own.name}_{Path(method).stem}")
     loaded.work_dir = str(work_dir or loaded.get("work_dir") or default)
     return loaded
 
@@ -87,4 +96,9 @@ def read_config(path: Path) -> Config:
     try:
         return Config.fromfile(path)
     except (OSError, SyntaxError, ImportError, KeyError, TypeError, NameError) as error:
-        raise UserError(f"the config {path} cannot be read: {first_line(error)}.") from error
+        advice = ""
+        if "Duplicate key" in str(error):
+            advice = " To lay a baseline over a config, give it as --method, not as a second base."
+        raise UserError(
+            f"the config {path} cannot be read: {first_line(error)}.{advice}"
+        ) from error

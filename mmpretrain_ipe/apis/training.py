@@ -28,6 +28,7 @@ def train(
     work_dir: str | Path | None = None,
     resume: bool | str | Path = False,
     cfg_options: Mapping[str, Any] | None = None,
+    method: str | None = None,
 ) -> TrainingResult:
     """Train, calibrate and evaluate, as ``tools/train.py`` does.
 
@@ -37,8 +38,9 @@ def train(
         work_dir: Where ``model.pth`` and ``metrics.json`` go.
         resume: Go on from the work directory's last checkpoint, or from the given one.
         cfg_options: Overrides with dotted keys, such as ``{"train_cfg.max_epochs": 5}``.
+        method: A baseline to lay over the config, such as ``"ride"``.
     """
-    loaded = load_config(config, data, work_dir, cfg_options)
+    loaded = load_config(config, data, work_dir, cfg_options, method)
     if resume is True:
         loaded.resume = AUTO
     elif resume:

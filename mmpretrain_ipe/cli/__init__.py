@@ -17,7 +17,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from pkgutil import iter_modules
 
-from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.fileio.files import DISK_FULL, cannot_write
 
 COMMANDS = tuple(m.name for m in iter_modules(__path__) if not m.name.startswith("_"))
@@ -33,6 +33,14 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     parser = argparse.ArgumentParser(prog=prog, description=command.__doc__)
     command.add_arguments(parser)
     parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="first import a file or module of yours that registers custom components",
+    )
     _allow_any_letter()
     args = parser.parse_args(argv)
     # On a full disk, each line that the log cannot take would print a traceback.
@@ -40,6 +48,7 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
     if not args.debug:
         warnings.formatwarning = lambda message, *_args, **_options: f"warning: {message}\n"
     try:
+        args.imports = [_import_users(module) for module in args.imports]
         command.run(args)
         sys.stdout.flush()
     except (UserError, OSError, KeyboardInterrupt) as error:
@@ -53,6 +62,23 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
             raise SystemExit(PIPE_CLOSED) from None
         _report(f"error: {_explain(error) if isinstance(error, OSError) else error}")
         raise SystemExit(1) from None
+
+
+def _import_users(module: str) -> str:
+    """Import a file, or a module from the current folder or the environment. Gives its name."""
+    path = Path(module).expanduser().absolute()
+    is_file = path.suffix == ".py"
+    if is_file and not path.is_file():
+        raise UserError(f"there is no file {module} to import.")
+    name = path.stem if is_file else module
+    sys.path.append(str(path.parent if is_file else Path.cwd()))
+    try:
+        found = import_module(name).__file__
+    except (ImportError, SyntaxError) as error:
+        raise UserError(f"cannot import {module}: {first_line(error)}.") from error
+    if is_file and not path.samefile(found or "."):
+        raise UserError(f"{module} has the name of the module {found}. Rename it.")
+    return name
 
 
 def _allow_any_letter() -> None:

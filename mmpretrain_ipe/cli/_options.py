@@ -13,6 +13,9 @@ _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     """Add CONFIG, and the options that point it at data and change its entries."""
     parser.add_argument("config", help="a config file, or a shipped name such as ipe/own_data")
+    parser.add_argument(
+        "--method", help="a baseline to lay over the config, such as ride, or a file like it"
+    )
     add_data_arguments(parser)
 
 
@@ -104,7 +107,7 @@ def run_config(args: argparse.Namespace) -> Any:
     """Load the config with everything that :func:`add_run_arguments` offers but ``--amp``."""
     from mmpretrain_ipe.apis.configs import load_config
 
-    config = load_config(args.config, args.data, args.work_dir, config_options(args))
+    config = load_config(args.config, args.data, args.work_dir, config_options(args), args.method)
     config.launcher = args.launcher
     for loader in _LOADERS:
         if args.no_pin_memory and config.get(loader):

@@ -19,13 +19,15 @@ def run(args: argparse.Namespace) -> None:
     from mmengine.registry import DefaultScope
 
     from mmpretrain_ipe.apis.configs import load_config
+    from mmpretrain_ipe.datasets.wrappers import innermost_configs
     from mmpretrain_ipe.engine.cues import cues_of, without_idle_cues
     from mmpretrain_ipe.engine.data import RunData
 
-    config = load_config(args.config, args.data, options=config_options(args))
+    config = load_config(args.config, args.data, None, config_options(args), args.method)
     loader = config.get("train_dataloader") or {}
     wanted = without_idle_cues(loader.get("dataset", {}), config.get("model", {}))
-    if not any(map(cues_of, wanted.get("pipeline", ()))):
+    steps = [step for inner in innermost_configs(wanted) for step in inner.get("pipeline", ())]
+    if not any(map(cues_of, steps)):
         raise UserError(
             f"{args.config} trains without cues, so there are none to build. Use a config with "
             "cue losses above 0, such as cue/resnet32_cifar100lt."
@@ -38,9 +40,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _describe(dataset: Any, index: int) -> str:
-    classes, sample = dataset.metainfo["classes"], dataset[index]
-    label = sample["gt_label"]
-    lines = [f"  {sample.get('img_path') or f'Image {index}'} ({classes[label]})"]
+    from mmpretrain_ipe.datasets.batch import unpack
+
+    classes, info = dataset.metainfo["classes"], dataset.get_data_info(index)
+    sample, label = unpack(dataset[index]), info["gt_label"]
+    lines = [f"  {info.get('img_path') or f'Image {index}'} ({classes[label]})"]
     for cue, source in _SOURCES.items():
         if cue in sample["cues"]:
             others = [classes[other] for other in sample["cues"][cue] if other != label]

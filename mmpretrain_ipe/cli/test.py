@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> None:
 
     from mmengine import dump
     from mmengine.registry import RUNNERS
+    from torch import Tensor
 
     from mmpretrain_ipe.evaluation.predictions import GuardedDumpResults
 
@@ -53,8 +54,14 @@ def run(args: argparse.Namespace) -> None:
         runner.test_evaluator.metrics.append(GuardedDumpResults(str(args.out)))
     metrics = runner.test()
     if args.out_item == "metrics" and runner.rank == 0:
+        if args.out.suffix not in _PICKLES:
+            metrics = {k: v.tolist() if isinstance(v, Tensor) else v for k, v in metrics.items()}
         with writing(args.out) as partial:
-            dump(metrics, partial, file_format=args.out.suffix[1:])
+            dump(
+                metrics,
+                partial,
+                file_format=args.out.suffix[1:],
+            )
 
 
 def _check_output(args: argparse.Namespace) -> None:

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     }
     config.merge_from_dict({key: value for key, value in switches.items() if value})
     if args.no_validate:
-        config.train_cfg.val_interval = None
+        config.train_cfg.val_interval = 0
 
     from mmpretrain_ipe.apis.training import train
 

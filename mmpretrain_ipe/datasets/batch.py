@@ -17,7 +17,7 @@ CUE_PREFIX = "cue_"
 
 def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
     """Stack pipeline results, either our plain ones or those of MMPretrain's ``PackInputs``."""
-    rows = [_unpack(sample) if "data_samples" in sample else sample for sample in samples]
+    rows = [unpack(sample) for sample in samples]
     if len({row["img"].shape for row in rows}) > 1:
         raise UserError(
             "the pipeline gives images of different sizes. Resize them, for example with "
@@ -38,7 +38,21 @@ def _stack(arrays: Sequence[np.ndarray]) -> Tensor:
     return default_collate([np.require(array, None, ["C", "W"]) for array in arrays])
 
 
-def _unpack(packed: Mapping[str, Any]) -> dict[str, Any]:
-    sample = packed["data_samples"]
-    image = packed["inputs"].permute(1, 2, 0).numpy()
-    return {"img": image, "gt_label": sample.gt_label, "sample_idx": sample.sample_idx}
+def unpack(sample: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Undo ``PackInputs``, if a pipeline ended with it."""
+    if "data_samples" not in sample:
+        return sample
+    fields = sample["data_samples"]
+    return {
+        "img": sample["inputs"].permute(1, 2, 0).numpy(),
+        "gt_label": fields.gt_label,
+        "sample_idx": fields.sample_idx,
+        "cues": fields.get("cues", {}),
+    }
+
+
+def stock_images(data: Mapping[str, Any]) -> Tensor:
+    """The images ``(N, 3, H, W)`` of a batch that MMEngine collated, packed or not."""
+    key = "inputs" if "inputs" in data else "img"
+    images = data[key] if isinstance(data[key], Tensor) else default_collate(data[key])
+    return images if key == "inputs" else images.permute(0, 3, 1, 2)

@@ -10,17 +10,16 @@ _DECODERS = ("LoadImage", "LoadRandomCrop", "LoadWholeImage", "ExpandLabelsVLM")
 
 def with_decoding(config: Any, decoding: Decoding) -> Any:
     """Give a config, or any part of one, with ``decoding`` in each step that decodes images."""
-    if decoding == DEFAULT:
-        return config
     if isinstance(config, list | tuple):
         items = [with_decoding(item, decoding) for item in config]
         return items if isinstance(config, list) else tuple(items)
     if not isinstance(config, Mapping):
         return config
-    if _type_name(config) == "LoadImageFromFile":
+    if type_name(config) == "LoadImageFromFile" and decoding != DEFAULT:
         return {"type": "LoadWholeImage", "decoding": decoding.settings()}
-    if _type_name(config) in _DECODERS:
-        return {**config, "decoding": decoding.settings()}
+    if type_name(config) in _DECODERS:
+        step = {key: value for key, value in config.items() if key != "decoding"}
+        return step if decoding == DEFAULT else {**step, "decoding": decoding.settings()}
     return {key: with_decoding(value, decoding) for key, value in config.items()}
 
 
@@ -31,7 +30,7 @@ def decoding_in(config: Any) -> Decoding:
 
 def _settings(config: Any) -> Iterator[Mapping[str, Any]]:
     if isinstance(config, Mapping):
-        if _type_name(config) in _DECODERS and config.get("decoding"):
+        if type_name(config) in _DECODERS and config.get("decoding"):
             yield config["decoding"]
         config = list(config.values())
     if isinstance(config, list | tuple):
@@ -39,7 +38,7 @@ def _settings(config: Any) -> Iterator[Mapping[str, Any]]:
             yield from _settings(item)
 
 
-def _type_name(step: Mapping[str, Any]) -> str:
-    """A type may be a class, or a name with a scope in front."""
+def type_name(step: Mapping[str, Any]) -> str:
+    """The bare name of a config's ``type``, which may be a class or have a scope in front."""
     kind = step.get("type")
-    return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+    return (kind.__name__ if isinstance(kind, type) else str(kind)).rpartition(".")[2]

@@ -19,7 +19,7 @@ from mmpretrain_ipe.preference.names_file import Names
 from mmpretrain_ipe.steering.state import with_state
 from mmpretrain_ipe.steering.steerer import Steerer
 
-_FACTS = ("classes", "class_counts", "input_size")
+FACTS = ("classes", "class_counts", "input_size")
 # Arguments that only fetch starting weights, which a checkpoint's own weights then replace.
 _STARTING_WEIGHTS = ("init_cfg", "pretrained", "checkpoint_path")
 
@@ -30,11 +30,16 @@ def build_classifier(config: Mapping[str, Any], facts: Mapping[str, Any]) -> IPE
         raise UserError(
             "a wrapped model, as for --tta, is not supported. Use our tools/test.py --tta."
         )
-    config = {**config, **{name: facts[name] for name in _FACTS}}
+    config = {**config, **{name: facts[name] for name in (*FACTS, "drawn_counts") if name in facts}}
     if config.get("type") in (None, "ImageClassifier"):
         config["type"] = "IPEClassifier"
     with config_errors("model"), DefaultScope.overwrite_default_scope("mmpretrain"):
         return MODELS.build(config)
+
+
+def without_facts(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's config less what the data decides, which a run's saved config holds."""
+    return {key: value for key, value in config.items() if key not in FACTS}
 
 
 def without_starting_weights(config: Any) -> Any:

@@ -102,6 +102,14 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             f"{path} is cut off, damaged, or holds more than plain data. Copy it again or use "
             "another checkpoint."
         ) from error
+    checkpoint = upgraded(checkpoint, path)
+    if not _checksums_hold(path):
+        raise UserError(f"{path} is damaged: a checksum fails. Copy it again.")
+    return checkpoint
+
+
+def upgraded(checkpoint: Any, path: str | Path) -> Checkpoint:
+    """Check what a file held, and give it in today's format."""
     version = checkpoint.get("format_version") if isinstance(checkpoint, dict) else None
     if not isinstance(version, int):
         raise UserError(
@@ -114,8 +122,6 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             f"({FORMAT_VERSION}). Upgrade mmpretrain_ipe."
         )
     _check_keys(checkpoint, _REQUIRED, path)
-    if not _checksums_hold(path):
-        raise UserError(f"{path} is damaged: a checksum fails. Copy it again.")
     if version == 1:
         checkpoint |= {**from_format_1(checkpoint), "format_version": FORMAT_VERSION}
     _check_keys(checkpoint, STATE_TYPES, path)

@@ -9,17 +9,16 @@ from mmengine.logging import print_log
 from mmpretrain.registry import DATASETS
 
 from mmpretrain_ipe.datasets.batch import collate
-from mmpretrain_ipe.datasets.dataset import LongTailDataset
-from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
+from mmpretrain_ipe.datasets.dataset import is_ours, named_split, prepare_transforms
+from mmpretrain_ipe.datasets.pipelines import decoding_in, type_name, with_decoding
 from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
 from mmpretrain_ipe.datasets.survey import check_test_split, sample_split, survey
+from mmpretrain_ipe.datasets.wrappers import innermost_configs, map_innermost, unwrap
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.decoding import DEFAULT
 from mmpretrain_ipe.preference.groups import shot_groups
 from mmpretrain_ipe.utils.processes import first_then_rest
-
-_SPLITS = ("train", "val", "test")
 
 
 class RunData:
@@ -30,12 +29,14 @@ class RunData:
             read on its own, without the training images.
         decoding: How every dataset reads its pixels. :meth:`training_set` finds it, and a test
             takes it from the checkpoint.
+        drawn: If a wrapper repeats training images, the index of each image of its epoch.
     """
 
     def __init__(self, source: Mapping[str, Any] | None) -> None:
         self._config = source
         self.trained_on: tuple[Sequence[str], np.ndarray] | None = None
         self.decoding = DEFAULT
+        self.drawn: np.ndarray | None = None
 
     @cached_property
     def _source(self) -> Any:
@@ -58,53 +59,65 @@ class RunData:
         return self._splits.seen if "_splits" in vars(self) else np.zeros(0, np.uint64)
 
     def training_set(self, config: Mapping[str, Any]) -> Any:
-        """Find the decoding that suits the data, and build the training ``dataset`` with it."""
+        """Find the decoding that suits the data, and build the distinct training images with it."""
         with config_errors("dataset"):
             given = self.decoding = decoding_in(config)
-        if config.get("type") == LongTailDataset.__name__:
+        built = None
+        if any(map(is_ours, innermost_configs(config))):
             splits = self._splits
             self.decoding, notes = survey(
                 splits.train, (splits.val, splits.test), splits.traits, given
             )
-            dataset = None
         else:
-            dataset = self.dataset(config)
-            self.decoding, notes = survey(sample_split(dataset), (), {}, given)
+            built = self._build(config)
+            self.decoding, notes = survey(sample_split(built[0]), (), {}, given)
         _log(notes)
-        return self.dataset(config) if dataset is None or self.decoding != given else dataset
-
-    def dataset(self, config: Mapping[str, Any]) -> Any:
-        """Build the ``dataset`` of one of the config's loaders."""
-        config = with_decoding(config, self.decoding)
-        if config.get("type") != LongTailDataset.__name__:
-            with config_errors("dataset"):
-                return DATASETS.build(config)
-        split, classes = self._split(config.get("split"))
-        with config_errors("dataset"):
-            dataset = DATASETS.build({**config, "split": split, "classes": classes})
-        dataset.prepare()
+        dataset, drawn = self._build(config) if built is None or self.decoding != given else built
+        self.drawn = None if len(drawn) == len(dataset) else drawn
+        prepare_transforms(dataset)
         return dataset
 
+    def dataset(self, config: Mapping[str, Any]) -> Any:
+        """Build the ``dataset`` of the validation or the test loader."""
+        dataset, drawn = self._build(config)
+        if len(drawn) != len(dataset):
+            raise UserError(
+                f"{type_name(config)} repeats validation or test images, each of which should "
+                "count once. Use it for training only."
+            )
+        prepare_transforms(dataset)
+        return dataset
+
+    def _build(self, config: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
+        def with_images(inner: Mapping[str, Any]) -> Mapping[str, Any]:
+            if not is_ours(inner):
+                return inner
+            split, classes = self._split(inner.get("split"))
+            return {**inner, "split": split, "classes": classes}
+
+        config = map_innermost(with_images, with_decoding(config, self.decoding))
+        with config_errors("dataset"):
+            return unwrap(DATASETS.build(config))
+
     def _split(self, name: Any) -> tuple[Split, Sequence[str]]:
-        if name not in _SPLITS:
-            raise UserError(f"a dataset's split is {name}. Use {', '.join(_SPLITS)}.")
         if name != "test" or self.trained_on is None:
-            splits = self._splits
-            by_name = {"train": splits.train, "val": splits.val, "test": splits.test}
-            return by_name[name], splits.classes
+            return named_split(self._splits, name), self._splits.classes
         split, notes = first_then_rest(partial(self._source.load_test, *self.trained_on))
         _log([*notes, *check_test_split(split, self.decoding)])
         return split, self.trained_on[0]
 
 
-def training_facts(dataset: Any) -> dict[str, Any]:
+def training_facts(dataset: Any, drawn: np.ndarray | None = None) -> dict[str, Any]:
     """Read the class names, their counts and the input size from the training set."""
     labels = np.asarray(dataset.get_gt_labels())
     classes = dataset.metainfo.get("classes") or range(labels.max() + 1)
     counts = np.bincount(labels, minlength=len(classes)).tolist()
     _log([f"Training classes by count - {shot_groups(counts).describe()}"])
     size = tuple(collate([dataset[0]])["inputs"].shape[2:])
-    return dict(classes=[str(name) for name in classes], class_counts=counts, input_size=size)
+    facts = dict(classes=[str(name) for name in classes], class_counts=counts, input_size=size)
+    if drawn is not None:
+        facts["drawn_counts"] = np.bincount(labels[drawn], minlength=len(classes)).tolist()
+    return facts
 
 
 def _log(lines: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.hooks import CheckpointHook
+from mmengine.hooks import CheckpointHook, EarlyStoppingHook, EMAHook
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from mmpretrain.registry import RUNNERS
@@ -20,9 +20,9 @@ from torch import nn
 from mmpretrain_ipe._compat import adjust_logger, join_cpu_group
 from mmpretrain_ipe.datasets.loaders import Loader, build_loader
 from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
+from mmpretrain_ipe.datasets.wrappers import WrapperSampler
 from mmpretrain_ipe.engine import checkpoint as files
-from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
-from mmpretrain_ipe.engine.best import watched_scores, with_score_rules
+from mmpretrain_ipe.engine.assembly import build_classifier, without_facts, without_starting_weights
 from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.cues import without_idle_cues
@@ -31,6 +31,9 @@ from mmpretrain_ipe.engine.features import FeatureStore, extract, feature_batche
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
 from mmpretrain_ipe.engine.saving import Saver
+from mmpretrain_ipe.engine.second_stage import check_second_stage, run_second_stage
+from mmpretrain_ipe.engine.upstream import saved_config
+from mmpretrain_ipe.engine.watching import validation_interval, with_score_rules
 from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import user_cache
@@ -65,12 +68,18 @@ class IPERunner(Runner):
     _load_from: Any
     _resume: Any
     _timestamp: str
+    _hooks: list[Any]
     _start: str | None = None
 
     @property
     def classifier(self) -> IPEClassifier:
         """The model, without the wrapper of distributed training (DDP)."""
         return self.model.module if is_model_wrapper(self.model) else self.model
+
+    @property
+    def has_held_out(self) -> bool:
+        """Whether there are validation images."""
+        return self.val_loop is not None and len(self.val_dataloader.dataset) > 0
 
     @cached_property
     def steerer(self) -> Steerer:
@@ -126,7 +135,7 @@ class IPERunner(Runner):
     def build_model(self, model: Any) -> nn.Module:
         """Take the classes from the checkpoint to be tested, or else from the training set."""
         self.data = RunData(self.cfg.get("data_source"))
-        self._model_config = model
+        self._model_config = without_facts(model)
         if self._load_from is None or self._resume:
             return self._model_for_training()
         checkpoint = files.read_checkpoint(self._load_from)
@@ -139,7 +148,9 @@ class IPERunner(Runner):
             raise UserError("the config has no train_dataloader, and no checkpoint is given.")
         dataset = without_idle_cues(self._train_dataloader["dataset"], self._model_config)
         self._train_dataset = self.data.training_set(dataset)
-        return build_classifier(self._model_config, training_facts(self._train_dataset))
+        return build_classifier(
+            self._model_config, training_facts(self._train_dataset, self.data.drawn)
+        )
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
         if not self.distributed:
@@ -157,6 +168,10 @@ class IPERunner(Runner):
         """Build a cached or a streaming loader. A frozen backbone's features are cached."""
         model, training = self.classifier, dataloader is self._train_dataloader
         dataset = self._train_dataset if training else self.data.dataset(dataloader["dataset"])
+        if training and self.data.drawn is not None:
+            own = dataloader.get("sampler") or dict(type="DefaultSampler")
+            sampler = dict(type=WrapperSampler, indices=self.data.drawn, sampler=own)
+            dataloader = {**dataloader, "sampler": sampler}
         once = training and model.frozen and not len(model.data_preprocessor.augments)
         encode = partial(feature_batches, model, store=self.feature_store) if once else None
         return build_loader(dataset, dataloader, seed, model.device, training, encode)
@@ -165,6 +180,10 @@ class IPERunner(Runner):
         """Build ``train_cfg``. MMPretrain's schedules name no loop, and get ours."""
         if isinstance(loop, dict) and loop.get("by_epoch"):
             loop = {"type": "BatchTrainLoop", **{k: v for k, v in loop.items() if k != "by_epoch"}}
+        if isinstance(loop, dict) and (
+            every := validation_interval(self, loop.get("val_interval"))
+        ):
+            loop = {**loop, "val_interval": every}
         with config_errors("train_cfg or train_dataloader"):
             return super().build_train_loop(loop)
 
@@ -178,7 +197,7 @@ class IPERunner(Runner):
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with config_errors("param_scheduler"):
-            return super().build_param_scheduler(scheduler)
+            return super().build_param_scheduler(with_score_rules(scheduler))
 
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         with config_errors("hooks"):
@@ -198,10 +217,12 @@ class IPERunner(Runner):
         with reserved(Path(self.work_dir)):
             self._prepare_training()
             test_loop = self.test_loop
+            check_second_stage(self)
             super().train()
             self._has_loaded = True
             with self._weights_kept_safe():
                 self._adopt_saved_weights()
+                run_second_stage(self)
                 metric = test_loop and test_loop.metric
                 self._calibrate(metric.scenarios if metric else SCENARIOS)
                 self._save(files.MODEL_FILE)
@@ -229,11 +250,6 @@ class IPERunner(Runner):
     def _prepare_training(self) -> None:
         with config_errors("calibration"):
             signature(calibrate).bind_partial(**self.cfg.get("calibration", {}))
-        if any(watched_scores(self.hooks)) and self.cfg.train_cfg.get("val_interval") is None:
-            raise UserError(
-                "save_best needs validation between epochs. Set train_cfg.val_interval, or remove "
-                "save_best."
-            )
         if self.data.trained_on is not None:
             self.data.trained_on = None
             self.model = self.wrap_model(
@@ -266,13 +282,15 @@ class IPERunner(Runner):
                 "there is nothing to test on: the model has seen every image of this data. "
                 "Give --data with other labelled images."
             )
+        # The first would build the training loop. A checkpoint holds the second's average already.
+        self._hooks = [h for h in self._hooks if not isinstance(h, EarlyStoppingHook | EMAHook)]
         self.metrics = super().test()
         return self.metrics
 
     def _calibrate(self, scenarios: Any) -> None:
         model, options = self.classifier.eval(), dict(self.cfg.get("calibration", {}))
         held_out = dict.fromkeys(("inputs", "labels"), torch.zeros(0))
-        if self.val_loop is not None and len(self.val_dataloader.dataset):
+        if self.has_held_out:
             held_out = gather(extract(model, self.val_dataloader, store=self.feature_store))
             self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
         if isinstance(model.head, WhitenedExpertHead):
@@ -288,7 +306,8 @@ class IPERunner(Runner):
 
     @cached_property
     def _saver(self) -> Saver:
-        return Saver(Path(self.work_dir), self.timestamp, self.cfg)
+        text = partial(saved_config, self.cfg, self.classifier, self.data.decoding)
+        return Saver(Path(self.work_dir), self.timestamp, self.cfg, text)
 
     def _pack(self, epoch: int | None = None, calibrated: bool = False) -> files.Checkpoint:
         config = with_decoding(self.cfg.to_dict(), self.data.decoding)

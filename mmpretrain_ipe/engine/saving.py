@@ -1,5 +1,6 @@
 """What a training run writes into its work directory, and in which order."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from mmengine.config import Config
@@ -16,13 +17,17 @@ class Saver:
     """Touches older files only once a new one is whole, so that a failing run changes nothing.
 
     Attributes:
-        config: The run's config, of which a copy is left with its first file.
+        config: The run's config.
+        text: Gives the copy of it that is left with the run's first file.
         resumed: The checkpoint that the run goes on from.
         keep: How many checkpoints stay. Zero or less keeps all.
     """
 
-    def __init__(self, work_dir: Path, timestamp: str, config: Config) -> None:
+    def __init__(
+        self, work_dir: Path, timestamp: str, config: Config, text: Callable[[], str]
+    ) -> None:
         self.work_dir, self.timestamp, self.config = work_dir, timestamp, config
+        self.text = text
         self.resumed: Path | None = None
         self.keep = -1
         self._moved_in = False
@@ -56,7 +61,7 @@ class Saver:
     def _move_in(self) -> None:
         earlier = earlier_results(self.work_dir, self.resumed)
         source = Path(self.config.filename or "config.py")
-        copy, text = self.work_dir / f"{source.stem}.py", self.config.pretty_text
+        copy, text = self.work_dir / f"{source.stem}.py", self.text()
         is_source = self.config.filename and copy.resolve() == source.resolve()
         is_users = is_source or (copy.exists() and not _is_dumped_config(copy))
         if not is_users and copy.exists() and copy.read_bytes() != text.encode():

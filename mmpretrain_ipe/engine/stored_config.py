@@ -85,5 +85,5 @@ def _find(registry: Registry | None, name: str) -> Any:
 def _unknown(name: object, path: str | Path) -> UserError:
     return UserError(
         f"{path} names {name}, which is not a registered component. If it is your own, import its "
-        "module first."
+        "module first: the commands take --import FILE.py."
     )

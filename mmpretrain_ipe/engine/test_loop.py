@@ -15,10 +15,10 @@ from mmpretrain.structures import DataSample
 from torch import Tensor
 
 from mmpretrain_ipe.datasets.batch import Batch
-from mmpretrain_ipe.engine.best import check_watched_scores
 from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
+from mmpretrain_ipe.engine.watching import LOSS, check_watched_scores, validation_loss
 from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator, as_samples
 from mmpretrain_ipe.fileio.outputs import adopt, check_output, writing
 from mmpretrain_ipe.models.classifier import IPEClassifier
@@ -75,10 +75,11 @@ class SteeredValLoop(BaseLoop):
         store = runner.feature_store if stage == "test" or self.model.frozen else None
         self.batches = extract(self.model, self.dataloader, self.flip, store)
         policy = self.policy(runner.steerer, TextPreferenceHook.among(runner.hooks).preference)
+        self._policy = policy
         # Images are read a second time only for a hook that draws them.
         drawn = any(isinstance(hook, VisualizationHook) and hook.enable for hook in runner.hooks)
         shown = iter(self.dataloader if drawn else self.batches)
-        samples = self._samples(policy, self.scenario_vectors(runner.steerer))
+        samples = self._samples(self.batches, policy, self.scenario_vectors(runner.steerer))
         for index, batch in enumerate(self.batches):
             data_batch = next(shown)
             if drawn:
@@ -122,17 +123,30 @@ class SteeredValLoop(BaseLoop):
         return {key: policy.scoring.labels(logits, [vector])[0] for key, vector in vectors.items()}
 
     def keep(self, metrics: dict[str, Any], policy: Policy) -> None:
-        """Check or store the results before any hook runs."""
-        check_watched_scores(self.runner.hooks, metrics)
+        """Complete, check or store the results before any hook runs."""
+        images = gather(self.batches)
+        metrics[LOSS] = validation_loss(
+            self.runner.steerer.scoring, images["inputs"], images["labels"]
+        )
+        check_watched_scores(self.runner, metrics)
+
+    def run_iter(self, idx: int, data_batch: Batch) -> None:
+        """Give the evaluator one batch, as ``EMAHook`` does to score the unaveraged weights."""
+        batch = {key: data_batch[key].cpu() for key in ("labels", "index")}
+        batch["inputs"] = self.model.encode(data_batch["inputs"], self.flip).cpu()
+        samples = list(self._samples([batch], self._policy, {}))
+        self.evaluator.process(data_samples=samples, data_batch=data_batch)
 
     @torch.no_grad()
-    def _samples(self, policy: Policy, vectors: Mapping[str, Tensor]) -> Iterator[DataSample]:
+    def _samples(
+        self, batches: list[Batch], policy: Policy, vectors: Mapping[str, Tensor]
+    ) -> Iterator[DataSample]:
         """A sample for each image of the batches, in their order."""
         # With thousands of classes, reading the head's weights costs as much as a batch's work.
         count = max(1, chunk_size(len(self.model.classes)) // self.dataloader.batch_size)
-        for start in range(0, len(self.batches), count):
-            batches = self.batches[start : start + count]
-            part = {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
+        for start in range(0, len(batches), count):
+            some = batches[start : start + count]
+            part = {key: torch.cat([batch[key] for batch in some]) for key in some[0]}
             logits = self.model.scorer(part["inputs"])
             steered = self.scenario_labels(policy, part["inputs"], logits, vectors)
             samples = as_samples(policy, policy.decide(logits), part["labels"], steered)
@@ -165,13 +179,13 @@ class SteeredTestLoop(SteeredValLoop):
 
     def keep(self, metrics: dict[str, Any], policy: Policy) -> None:
         if is_main_process():
-            figures: dict[str, Any] = {
-                k: v for k, v in metrics.items() if isinstance(v, int | float)
-            }
+            figures = {k: v for k, v in metrics.items() if isinstance(v, int | float | Tensor)}
             if policy.reading:
                 figures["preference"] = "\n".join(policy.reading)
             with writing(Path(self.runner.work_dir, METRICS_FILE)) as path:
-                path.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+                path.write_text(
+                    json.dumps(figures, indent=2, default=Tensor.tolist) + "\n", encoding="utf-8"
+                )
 
 
 def _holds_only_scores(path: Path) -> bool:

@@ -11,6 +11,7 @@ from mmpretrain.registry import LOOPS
 from mmpretrain_ipe.datasets.batch import Batch
 from mmpretrain_ipe.engine.step import EagerStep, build_step
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 
 
 @LOOPS.register_module()
@@ -18,7 +19,8 @@ class BatchTrainLoop(EpochBasedTrainLoop):
     """MMEngine's epoch loop, with the step captured as a CUDA graph where possible.
 
     Args:
-        val_interval: Epochs between validations. None leaves the held-out images to calibration.
+        val_interval: Epochs between validations. None or 0 leaves the held-out images to
+            calibration.
         cuda_graph: Whether to try capturing the step.
     """
 
@@ -33,7 +35,7 @@ class BatchTrainLoop(EpochBasedTrainLoop):
     ) -> None:
         if not isinstance(max_epochs, int) or max_epochs < 1:
             raise UserError(f"max_epochs is {max_epochs}. Give a whole number from 1.")
-        if val_interval is None:
+        if not val_interval:
             val_begin = max_epochs + 1
         super().__init__(runner, dataloader, max_epochs, val_begin, val_interval or max_epochs)
         self.cuda_graph = cuda_graph
@@ -47,6 +49,9 @@ class BatchTrainLoop(EpochBasedTrainLoop):
         # Checkpoints hold no random state: an epoch's draws follow from the run's seed alone.
         entropy = [self.runner.seed, self.epoch, self.runner.rank]
         set_random_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        for module in self.runner.model.modules():
+            if isinstance(module, ExpertHead):
+                module.set_progress(self.epoch / self.max_epochs)
         super().run_epoch()
         # Each process gathers its own batch-norm statistics; all go on with those that are saved.
         if self.runner.distributed:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import torch
@@ -17,9 +18,12 @@ from mmpretrain_ipe.models.building import component_class, with_known
 from mmpretrain_ipe.models.features import image_features
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 from mmpretrain_ipe.models.heads.generated import joint_logits
-from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions
+from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions, with_decision
 from mmpretrain_ipe.preference.preference import UNIFORM
+from mmpretrain_ipe.preference.reading import is_auto
 from mmpretrain_ipe.steering.heads import Logits
+from mmpretrain_ipe.steering.policy import Policy
+from mmpretrain_ipe.steering.steerer import Steerer
 from mmpretrain_ipe.utils.hardware import default_device, native_bf16
 
 _PRECISIONS = ("auto", "bf16", "fp32")
@@ -43,6 +47,7 @@ class IPEClassifier(ImageClassifier):
     """An image classifier that knows its classes. A ``Steerer`` takes it as its head.
 
     ``IPERunner`` supplies ``classes``, ``class_counts`` and ``input_size`` from the training set.
+    Without them, as in ``get_model`` of a shipped config, the head waits for a checkpoint.
 
     Args:
         backbone: Any of MMPretrain's backbones, or one with experts.
@@ -57,6 +62,11 @@ class IPEClassifier(ImageClassifier):
         precision: The backbone's arithmetic in training: ``bf16``, ``fp32``, or ``auto`` for bf16
             where the device has it natively. The head always uses fp32.
         predict_precision: The same outside training.
+        drawn_counts: Each class's images in an epoch, if a dataset wrapper repeats some. The losses
+            then correct for these.
+
+    Attributes:
+        steerer: The calibration, if MMEngine's ``load_checkpoint`` loaded a ``model.pth``.
     """
 
     class_counts: Tensor
@@ -65,8 +75,8 @@ class IPEClassifier(ImageClassifier):
         self,
         backbone: dict[str, Any],
         head: dict[str, Any],
-        classes: Sequence[str],
-        class_counts: Sequence[int],
+        classes: Sequence[str] = (),
+        class_counts: Sequence[int] = (),
         input_size: Sequence[int] = (224, 224),
         neck: dict[str, Any] | None = None,
         cue_losses: Mapping[str, dict[str, Any] | None] | None = None,
@@ -75,41 +85,63 @@ class IPEClassifier(ImageClassifier):
         predict_precision: str = "fp32",
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | None = None,
+        drawn_counts: Sequence[int] | None = None,
     ) -> None:
         if unknown := {precision, predict_precision} - set(_PRECISIONS):
             raise UserError(f"{unknown.pop()} is no precision. Use {', '.join(_PRECISIONS)}.")
         known: dict[str, Any] = dict(num_classes=len(classes), class_counts=list(class_counts))
         # Given num_classes, stock backbones such as VGG would add a classifier of their own.
         if isinstance(component_class(backbone), ZeroShotBackbone):
-            backbone = with_known(backbone, num_classes=len(classes))
+            backbone = with_known(backbone, num_classes=len(classes) or None)
         preprocessor = with_known(
             {"type": "BatchPreprocessor", **(data_preprocessor or {})}, **known
         )
         super().__init__(
             backbone, neck, data_preprocessor=MODELS.build(preprocessor), init_cfg=init_cfg
         )
-        self.classes = tuple(classes)
-        self.input_size = tuple(input_size)
+        self.classes: tuple[str, ...] = ()
         self.frozen = frozen
         self.precision, self.predict_precision = precision, predict_precision
+        self.steerer: Steerer | None = None
         self._cpu_needs_fp32 = False
-        self.register_buffer("class_counts", torch.tensor(class_counts), persistent=False)
+        self._head_config, self._cue_configs = head, cue_losses or {}
+        self.register_buffer("class_counts", torch.zeros(0), persistent=False)
         if frozen:
             self.requires_grad_(False)
-        known["in_channels"] = self._measure_width()
-        self.head = MODELS.build(with_known(head, **known))
+        if classes:
+            self.set_classes(classes, class_counts, input_size, drawn_counts)
+
+    def set_classes(
+        self,
+        classes: Sequence[str],
+        class_counts: Sequence[int],
+        input_size: Sequence[int],
+        drawn_counts: Sequence[int] | None = None,
+    ) -> None:
+        """Build the parts that depend on the data. The arguments are the constructor's."""
+        self.classes, self.input_size = tuple(classes), tuple(input_size)
+        self.class_counts = torch.tensor(class_counts)
+        self.data_preprocessor.num_classes = len(classes)
+        known: dict[str, Any] = dict(
+            num_classes=len(classes),
+            class_counts=list(drawn_counts or class_counts),
+            in_channels=self._measure_width(),
+        )
+        self.head = MODELS.build(with_known(self._head_config, **known))
         if isinstance(steerable := self.steerable_head, StockHead):
             steerable.check(known["in_channels"], len(classes))
         self.cue_losses = nn.ModuleDict(
             {
                 cue: MODELS.build(with_known(c, **known))
-                for cue, c in (cue_losses or {}).items()
+                for cue, c in self._cue_configs.items()
                 if c and c.get("loss_weight") != 0
             }
         )
         device = default_device()
         # In the blocked layout, oneDNN would copy channels-last weights at every step.
-        if not (_in_bf16(precision, device) and suits_blocks(self.backbone, device, input_size)):
+        if not (
+            _in_bf16(self.precision, device) and suits_blocks(self.backbone, device, input_size)
+        ):
             self.to(memory_format=torch.channels_last)
         avoid_channels_last_crash(self)
 
@@ -150,6 +182,11 @@ class IPEClassifier(ImageClassifier):
     @property
     def steerable_head(self) -> ExpertHead | StockHead:
         """The head, behind an adapter if it is one of MMPretrain's."""
+        if not self.classes:
+            raise UserError(
+                "the model has no classes yet. Load a model.pth, or use the config that training "
+                "saved in its work directory."
+            )
         if isinstance(self.head, ExpertHead):
             return self.head
         return StockHead(self.head, soft_targets=self.data_preprocessor.mixing is not None)
@@ -224,14 +261,37 @@ class IPEClassifier(ImageClassifier):
         experts = self.steerable_head.experts(features.to(self.device).float())
         return lambda vector: joint_logits(experts, vector.to(self.device), expert_weights)
 
+    def follow(self, steerer: Steerer) -> None:
+        """From now on, predict under this Steerer's calibration and default preference."""
+        self.steerer = steerer
+        vars(self).pop("_policy", None)
+
+    @cached_property
+    def _policy(self) -> Policy | None:
+        if self.steerer is not None and is_auto(self.steerer.default):
+            raise UserError(
+                'the model\'s preference is "auto", which needs all images at once. Use '
+                "IPEInferencer."
+            )
+        return self.steerer and self.steerer.steer()
+
     def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
-        """As in MMPretrain. ``tensor`` and ``predict`` are uncalibrated and have no preference."""
-        if mode == "tensor":
+        """As in MMPretrain. ``tensor`` and ``predict`` are calibrated if there is a Steerer."""
+        if mode != "tensor":
+            return super().forward(inputs, data_samples, mode)
+        if (policy := self._policy) is None:
             return self.scorer(self.features(inputs))(torch.tensor(UNIFORM))
-        return super().forward(inputs, data_samples, mode)
+        if torch.is_grad_enabled() and not inputs.requires_grad:
+            # Grad-CAM needs gradients inside a frozen backbone too.
+            inputs = inputs.detach().requires_grad_()
+        logits, bias = self.scorer(self.features(inputs)), policy.bias
+        steered = policy.scoring.steered(logits, policy.vector, 0.0 if bias is None else bias)
+        return steered.to(self.device)
 
     def predict(
         self, inputs: Tensor, data_samples: list[DataSample] | None = None
     ) -> list[DataSample]:
         """Scores and labels for normalised images or features."""
-        return as_predictions(self(inputs), data_samples)
+        if self._policy is None:
+            return as_predictions(self(inputs), data_samples)
+        return with_decision(self._policy.decide(self.scorer(self.features(inputs))), data_samples)

@@ -8,7 +8,7 @@ from mmengine.model import BaseDataPreprocessor
 from mmpretrain.registry import BATCH_AUGMENTS, MODELS
 from torch import Tensor, nn
 
-from mmpretrain_ipe.datasets.batch import CUE_PREFIX, Batch
+from mmpretrain_ipe.datasets.batch import CUE_PREFIX, collate, stock_images
 from mmpretrain_ipe.datasets.transforms.pixels import normalize, unit_floats
 
 
@@ -52,17 +52,24 @@ class BatchPreprocessor(BaseDataPreprocessor):
             images = self.augments(images)
         return normalize(images, self.mean, self.std)
 
-    def forward(self, data: Batch, training: bool = False) -> dict[str, Any]:
+    def inputs(self, values: Tensor, training: bool = False) -> Tensor:
+        """As :meth:`images`, but cached features pass unchanged."""
+        return self.images(values, training) if values.ndim == 4 else values.to(self.device)
+
+    def forward(self, data: Mapping[str, Any], training: bool = False) -> dict[str, Any]:
         """Give the classifier its ``inputs``, and in training its targets as ``data_samples``.
 
         The targets map ``label`` and each cue's name to a tensor ``(N, C)``; an embedding cue keeps
-        its own width. A batch of cached features has those as its inputs.
+        its own width. A batch of cached features has those as its inputs. MMPretrain's own batches
+        are taken too, and outside training keep their ``DataSample`` list.
         """
-        inputs = data["inputs"]
-        inputs = self.images(inputs, training) if inputs.ndim == 4 else inputs.to(self.device)
         if not training:
-            return {"inputs": inputs, "data_samples": None}
-        targets = self._targets(data)
+            inputs = self.inputs(stock_images(data))
+            return {"inputs": inputs, "data_samples": data.get("data_samples")}
+        if "data_samples" in data:
+            pairs = zip(data["inputs"], data["data_samples"], strict=True)
+            data = collate([dict(inputs=image, data_samples=sample) for image, sample in pairs])
+        inputs, targets = self.inputs(data["inputs"], True), self._targets(data)
         if self.mixing is not None:
             inputs, targets = self.mixing(inputs, targets)
         return {"inputs": inputs, "data_samples": targets}

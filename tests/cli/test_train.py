@@ -218,7 +218,7 @@ def test_a_folder_and_mmpretrains_flags(cli, digits_config, tiny, make_photos, t
         (["--cfg-options", "calibration.ancors=False"], "ancors"),
         (["--cfg-options", "default_hooks.logger.type=Loger"], "Loger is not in the"),
         (["--cfg-options", "default_hooks.checkpoint.intervall=1"], "intervall"),
-        (["--cfg-options", "default_hooks.checkpoint.save_best=auto"], "val_interval"),
+        (["--no-validate", "--cfg-options", "default_hooks.checkpoint.save_best=auto"], "validat"),
         (["--resume", "gone.pth"], "no checkpoint at gone.pth"),
     ],
 )

@@ -35,6 +35,8 @@ class ExpandLabelsVLM(BaseTransform):
         prompt: The zero-shot prompt, with ``{}`` for the class name.
         cache_dir: Where cues are kept. Defaults to the user's cache.
         decoding: As for ``LoadImage``. Training fills it in.
+        soft_share: The share of ``gt_score`` that the other classes get. MMPretrain's own
+            classifiers train on that soft label; ``IPEClassifier`` uses the cues instead.
     """
 
     deterministic = True
@@ -48,7 +50,9 @@ class ExpandLabelsVLM(BaseTransform):
         prompt: str = DEFAULT_PROMPT,
         cache_dir: str | None = None,
         decoding: Mapping[str, Any] | None = None,
+        soft_share: float = 0.2,
     ) -> None:
+        self.soft_share = _check_share(soft_share)
         self.decoding = Decoding(**decoding or {})
         self.top_k = check_count("top_k", top_k, least=0)
         self.embedding = embedding
@@ -62,6 +66,7 @@ class ExpandLabelsVLM(BaseTransform):
     ) -> None:
         """Compute the cues of a training set, or read them from the cache."""
         check_meaningful(classes)
+        self._num_classes = len(classes)
         top_k = usable_top_k(self.top_k, len(classes))
         clip = ClipPass(images, self.source, self.cache_dir, self.decoding)
         ranked = clip.top_classes(classes, self.prompt, top_k + 1)
@@ -82,6 +87,7 @@ class ExpandLabelsVLM(BaseTransform):
         cues = {"vlm": np.concatenate([[results["gt_label"]], others], dtype=np.int64)}
         if self.embedding:
             cues["embedding"] = (self._embeddings[index] - self._mean).astype(np.float16)
+        _soften(results, others, self.soft_share, self._num_classes)
         return _with_cues(results, cues)
 
 
@@ -101,6 +107,7 @@ class ExpandLabelsLLM(BaseTransform):
         top_k: The most neighbours a class gets. By default, all that the LLM or the list gives,
             and five from the encoder.
         cache_dir: Where cues are kept. Defaults to the user's cache.
+        soft_share: As for :class:`ExpandLabelsVLM`.
     """
 
     deterministic = True
@@ -112,7 +119,9 @@ class ExpandLabelsLLM(BaseTransform):
         file: str | None = None,
         top_k: int | None = None,
         cache_dir: str | None = None,
+        soft_share: float = 0.2,
     ) -> None:
+        self.soft_share = _check_share(soft_share)
         if endpoint and file:
             raise UserError("ExpandLabelsLLM takes an `endpoint` or a `file`. Leave one out.")
         if model and not endpoint:
@@ -138,16 +147,33 @@ class ExpandLabelsLLM(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         """Add the sample's cues."""
-        return _with_cues(results, {"llm": _prepared(self, self._cues)[results["gt_label"]].copy()})
+        table = _prepared(self, self._cues)
+        cue = table[results["gt_label"]].copy()
+        _soften(results, cue[cue != results["gt_label"]], self.soft_share, len(table))
+        return _with_cues(results, {"llm": cue})
 
 
 def _prepared(transform: BaseTransform, table: np.ndarray | None) -> np.ndarray:
     if table is None:
         raise UserError(
-            f"{type(transform).__name__} has not seen the training set. Use it in the pipeline of "
-            "this package's dataset, or call its prepare(images, labels, classes) first."
+            f"{type(transform).__name__} has not seen the training set. Use it in a dataloader "
+            "that a Runner builds, or call its prepare(images, labels, classes) first."
         )
     return table
+
+
+def _check_share(share: float) -> float:
+    if not isinstance(share, int | float) or not 0 <= share < 0.5:
+        raise UserError(f"soft_share is {share!r}. Give a number from 0 to below 0.5.")
+    return share
+
+
+def _soften(results: dict[str, Any], others: np.ndarray, share: float, num_classes: int) -> None:
+    if "gt_score" not in results:
+        results["gt_score"] = np.eye(1, num_classes, results["gt_label"], dtype=np.float32)[0]
+    if len(others):
+        results["gt_score"] = results["gt_score"] * (1 - share)
+        results["gt_score"][others] += share / len(others)
 
 
 def _with_cues(results: dict[str, Any], cues: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """Hooks that bring preferences into a run."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from mmengine.hooks import Hook
-from mmpretrain.registry import HOOKS
+from mmpretrain.registry import HOOKS, RUNNERS
 
 from mmpretrain_ipe.engine.features import gather
+from mmpretrain_ipe.engine.stock_steering import StockSteering
 from mmpretrain_ipe.evaluation.scores import summary_scores
 from mmpretrain_ipe.evaluation.tables import format_table
 from mmpretrain_ipe.preference.names_file import Names
@@ -23,15 +25,23 @@ class TextPreferenceHook(Hook):
         preference: Anything that ``read_preference`` takes, ``"auto"``, or None.
         reader: A retrained sentence reader, which then also gives the ``steered/*`` scores.
         names: Other names for the classes, as a mapping or a table. A trained model keeps them.
+        class_counts: Training images of each class, for a stock Runner that cannot count them.
     """
+
+    # After EMAHook, so that a stock model is calibrated with the weights that it is tested with.
+    priority = "BELOW_NORMAL"
 
     def __init__(
         self,
         preference: Request | None = None,
         reader: str | None = None,
         names: Names | None = None,
+        class_counts: Sequence[int] | None = None,
     ) -> None:
         self.preference, self.reader, self.names = preference, reader, names
+        self.class_counts = class_counts
+        self._stock: StockSteering | None = None
+        self._active = ExitStack()
 
     @classmethod
     def among(cls, hooks: Iterable[Hook]) -> "TextPreferenceHook":
@@ -40,7 +50,27 @@ class TextPreferenceHook(Hook):
 
     def before_run(self, runner: Any) -> None:
         """Read the preference at once, so that a bad one stops the run before any long work."""
-        runner.steerer.read(self.preference)
+        if isinstance(runner, RUNNERS.get("IPERunner")):
+            runner.steerer.read(self.preference)
+        elif self.preference is not None:
+            self._stock = StockSteering(
+                runner, self.preference, self.reader, self.names, self.class_counts
+            )
+
+    def before_val_epoch(self, runner: Any) -> None:
+        self._start("val")
+
+    def before_test_epoch(self, runner: Any) -> None:
+        self._start("test")
+
+    def _start(self, stage: str) -> None:
+        if self._stock is not None:
+            self._active.enter_context(self._stock.start(stage))
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        self._active.close()
+
+    after_test_epoch = after_val_epoch
 
 
 @HOOKS.register_module()

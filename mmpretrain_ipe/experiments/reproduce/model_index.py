@@ -12,11 +12,14 @@ from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
 HEADING = "# Written by tools/reproduce.py from docs/results.json. Figures are means over seeds.\n"
 _COLLECTIONS = {"ipe": "IPE", "cue": "CUE", "baselines": "Long-tail baselines"}
+_IN_NO_TABLE = {"ipe/own_data", "ipe/resnet20_digitslt"}
 # By the last part of a config's name.
 _DATA_SETS = {
     "imagenetlt": "ImageNet-LT",
     "inaturalist2018": "iNaturalist 2018",
     "placeslt": "Places-LT",
+    "data": "Your own images",
+    "digitslt": "Long-tailed digits",
     "ir10": "CIFAR-100-LT (IR 10)",
     "ir50": "CIFAR-100-LT (IR 50)",
 }
@@ -31,7 +34,9 @@ _METRICS = {
 def render_index(records: Iterable[Record]) -> str:
     """List each config of the tables. One that was not run has no ``Results``."""
     runs = by_config(records)
-    configs = sorted({config for table in TABLES.values() for config in table.configs})
+    configs = sorted(
+        {config for table in TABLES.values() for config in table.configs} | _IN_NO_TABLE
+    )
     index = {
         "Collections": [{"Name": name, "README": "README.md"} for name in _COLLECTIONS.values()],
         "Models": [_model(config, runs.get(config, ())) for config in configs],

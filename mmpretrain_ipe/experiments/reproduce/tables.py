@@ -68,6 +68,16 @@ _RECIPES = {
     "Best": f"{_PAPER}_best",
     "Best with CLIP": f"{_PAPER}_best_clip",
 }
+_MORE_BASELINES = {
+    "LDAM-DRW": "ldam_drw",
+    "cRT": "crt",
+    "τ-norm": "tau_norm",
+    "Causal": "causal",
+    "MiSLAS": "mislas",
+    "LADE": "lade",
+    "RIDE": "ride",
+    "SSE-SAM": "sse_sam",
+}
 
 
 def _table3(label: str, figures: Sequence[float], prefix: str = "lt") -> Quoted:
@@ -86,6 +96,15 @@ _OTHERS = (
     _table3("SADE", (65.2, 62.5, 58.8, 55.4, 51.2, 48.8, 43.0, 43.9, 42.4, 42.2, 42.0), "adapted"),
     _table3("BalPoE", (69.0, 65.2, 61.2, 59.0, 54.2, 51.7, 45.7, 46.6, 45.2, 45.2, 45.8)),
     _table3("PRL", (69.5, 65.7, 61.7, 59.3, 54.7, 52.2, 46.2, 47.1, 45.7, 45.7, 48.5)),
+)
+_MORE_QUOTED = (
+    Quoted("Causal", 2, {"uniform": 45.0}),
+    Quoted("SSE-SAM", 2, {"uniform": 49.3}),
+    _table3("MiSLAS", (58.8, 57.2, 55.2, 53.0, 49.6, 46.8, 43.6, 40.1, 37.7, 33.9, 32.1)),
+    _table3("LADE", (56.0, 55.5, 52.8, 51.0, 48.0, 45.6, 43.2, 40.0, 38.3, 35.5, 34.0)),
+    _table3("LADE", (62.6, 60.2, 55.6, 52.7, 48.2, 45.6, 43.8, 41.1, 41.5, 40.7, 41.6), "vector"),
+    _table3("RIDE", (63.0, 59.9, 57.0, 53.6, 49.4, 48.0, 42.5, 38.1, 35.4, 31.6, 29.2)),
+    _table3("LSC", (67.8, 64.2, 60.2, 58.1, 53.2, 51.6, 44.7, 45.7, 44.2, 44.7, 48.0), "adapted"),
 )
 
 TABLES = {
@@ -138,17 +157,20 @@ TABLES = {
         [
             Measured("Softmax", "baselines/softmax"),
             Measured("Balanced Softmax", "baselines/balanced_softmax"),
+            *(Measured(label, f"baselines/{name}") for label, name in _MORE_BASELINES.items()),
             Measured("ResLT", "baselines/reslt"),
             Measured("SADE", "baselines/sade"),
             Measured("BalPoE", "baselines/balpoe"),
             Measured("PRL", "baselines/prl"),
             Measured("SADE", "baselines/sade", "adapted"),
+            Measured("LSC", "baselines/lsc", "adapted"),
             Measured("IPE", _QUICK, "steered"),
+            Measured("LADE", "baselines/lade", "vector"),
             Measured("Balanced Softmax", "baselines/balanced_softmax", "vector"),
             Measured("BalPoE", "baselines/balpoe", "vector"),
             Measured("IPE", _QUICK, "vector"),
         ],
-        [*_OTHERS, _IPE],
+        [*_MORE_QUOTED, *_OTHERS, _IPE],
     ),
     "cue": Table(
         "With and without CUE's labels",

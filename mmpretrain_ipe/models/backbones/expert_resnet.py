@@ -28,6 +28,8 @@ class ExpertResNet(BaseModule):
         init_cfg: The stock network's, with its names of the weights.
     """
 
+    out_indices = (-1,)
+
     def __init__(
         self,
         resnet: dict[str, Any],

@@ -63,6 +63,7 @@ class ExpertResNetCIFAR(BaseModule):
     """
 
     takes_blocked = True
+    out_indices = (-1,)
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from mmengine.logging import MessageHub
 from mmpretrain.models.heads import ClsHead
 from mmpretrain.registry import MODELS
 from mmpretrain.structures import DataSample
@@ -78,16 +79,22 @@ class ExpertHead(ClsHead):
         with torch.no_grad():
             self.weight.copy_(F.normalize(class_weights, dim=-1))
 
-    def pre_logits(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
-        """Each expert's unit feature ``(E, N, D)``. One ordinary feature serves all experts."""
-        unit = F.normalize(last_feature(feats), dim=-1)
+    def set_progress(self, done: float) -> None:
+        """Hear before each epoch which share of the run is done, for a loss with a schedule."""
+
+    def by_expert(self, feature: Tensor) -> Tensor:
+        """Arrange ``(N, E, D)`` as ``(E, N, D)``. One ordinary feature serves all experts."""
         experts, _, width = self.weight.shape
-        if unit.shape[1:] not in ((width,), (experts, width)):
+        if feature.shape[1:] not in ((width,), (experts, width)):
             raise UserError(
                 f"the head has {experts} experts of width {width}, but the backbone gives features "
-                f"of shape {tuple(unit.shape[1:])}. Match num_experts and taus, or add a neck."
+                f"of shape {tuple(feature.shape[1:])}. Match num_experts and taus, or add a neck."
             )
-        return unit.transpose(0, 1) if unit.ndim == 3 else unit.expand(experts, -1, -1)
+        return feature.transpose(0, 1) if feature.ndim == 3 else feature.expand(experts, -1, -1)
+
+    def pre_logits(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
+        """Each expert's unit feature, shape ``(E, N, D)``."""
+        return self.by_expert(F.normalize(last_feature(feats), dim=-1))
 
     def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
         """Do the work that no preference changes, and return vector -> logits ``(E, N, C)``."""
@@ -121,4 +128,7 @@ class ExpertHead(ClsHead):
 
     def loss(self, feats: Sequence[Tensor], data_samples: list[DataSample]) -> dict[str, Tensor]:
         """The same losses for MMPretrain's own classifiers, which pass ``DataSample`` lists."""
+        info = MessageHub.get_current_instance().runtime_info
+        if info.get("max_iters"):
+            self.set_progress(info["iter"] / info["max_iters"])
         return self.losses(feats, targets_of(data_samples, self.weight.shape[1]))[0]

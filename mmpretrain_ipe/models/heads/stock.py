@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.losses.logit_adjusted import LogitAdjustedLoss
+from mmpretrain_ipe.steering.policy import Decision
 
 
 def targets_of(data_samples: list[DataSample], num_classes: int) -> Tensor:
@@ -22,8 +23,19 @@ def targets_of(data_samples: list[DataSample], num_classes: int) -> Tensor:
 def as_predictions(logits: Tensor, samples: list[DataSample] | None = None) -> list[DataSample]:
     """Give each sample, or a new one, its scores and label from logits ``(N, C)``."""
     scores = logits.softmax(1).cpu()
+    return _with_predictions(scores, scores.argmax(1), samples)
+
+
+def with_decision(decision: Decision, samples: list[DataSample] | None = None) -> list[DataSample]:
+    """The same from a policy's decision."""
+    return _with_predictions(decision.scores, decision.labels, samples)
+
+
+def _with_predictions(
+    scores: Tensor, labels: Tensor, samples: list[DataSample] | None
+) -> list[DataSample]:
     samples = samples or [DataSample() for _ in scores]
-    for sample, score, label in zip(samples, scores, scores.argmax(1, keepdim=True), strict=True):
+    for sample, score, label in zip(samples, scores, labels[:, None], strict=True):
         sample.pred_score, sample.pred_label = score, label
     return samples
 

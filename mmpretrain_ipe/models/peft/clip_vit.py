@@ -43,6 +43,8 @@ class CLIPViT(BaseModule):
         base_digest: The SHA-256 of the base weights. A checkpoint keeps it, and refuses others.
     """
 
+    out_indices = (-1,)
+
     def __init__(
         self,
         peft: Mapping[str, Any] | None = None,

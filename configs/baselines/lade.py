@@ -1,0 +1,5 @@
+# LADE. The vector/* scores are those with the true prior added, as its authors report them.
+_base_ = "../ipe/resnet32_cifar100lt_quick.py"
+model = dict(backbone=dict(num_experts=1), head=dict(_delete_=True, type="LADEHead"))
+# As published: no bias by class is fitted on held-out images.
+calibration = dict(class_bias=False)

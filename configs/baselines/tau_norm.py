@@ -1,0 +1,5 @@
+# Cross-entropy, then the classifier's weights are normalised. Held-out images choose tau.
+_base_ = "../ipe/resnet32_cifar100lt_quick.py"
+model = dict(backbone=dict(num_experts=1), head=dict(_delete_=True, type="TauNormHead"))
+# As published: no bias by class is fitted on held-out images.
+calibration = dict(class_bias=False)

@@ -1,0 +1,135 @@
+"""Label shift correction (Wei et al., ICML 2024) on NCL's experts (Li et al., CVPR 2022)."""
+
+from collections.abc import Sequence
+
+import torch
+from mmpretrain.registry import MODELS
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.models.heads.linear_head import LinearExpertHead
+from mmpretrain_ipe.preference.prior import class_positions
+
+# The authors' constants for 100 classes, as shares of the classes.
+_TOP_SHARES = (0.04, *(tenths / 10 for tenths in range(1, 11)))
+_HEAD_BELOW, _TAIL_FROM = 0.36, 0.7
+_SKEWED = 1.5
+_ENOUGH_ACCURACY = 0.8
+_ESTIMATOR_EPOCHS, _ESTIMATOR_BATCH = 100, 1024
+# The estimator learns from a table of experts x classes x classes numbers.
+_MOST_CLASSES = 2000
+
+
+def collaborative_loss(logits: Tensor, targets: Tensor, weight: float) -> Tensor:
+    """The experts' summed cross-entropy, plus ``weight`` times the KL between each ordered pair.
+
+    Args:
+        logits: Shape ``(E, N, C)``.
+        targets: Soft targets, shape ``(N, C)``.
+    """
+    logs = logits.log_softmax(-1)
+    divergences = logs.exp()[:, None] * (logs[:, None] - logs)
+    return (weight * divergences.sum() - (targets * logs).sum()) / len(targets)
+
+
+def mean_top_logits(logits: Tensor, k: int) -> Tensor:
+    """Zero all but each expert's top k of ``(E, N, C)``, and average the images: ``(E, C)``."""
+    values, places = logits.topk(k)
+    experts, images, classes = logits.shape
+    sums = logits.new_zeros(experts, classes).scatter_add_(1, places.flatten(1), values.flatten(1))
+    return sums / max(1, images)
+
+
+@MODELS.register_module()
+class LSCHead(LinearExpertHead):
+    """Linear experts that teach each other, and an MLP that estimates a test set's class prior.
+
+    ``IPERunner`` trains that estimator after the last epoch, and ``LSCTestLoop`` uses it.
+
+    Args:
+        distillation: Weight of the KL divergences between the experts.
+        hard_share: The share of the classes, the label among them, in the loss on hard classes.
+    """
+
+    log_counts: Tensor
+    positions: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        class_counts: Sequence[int],
+        num_experts: int = 3,
+        distillation: float = 0.3,
+        hard_share: float = 0.3,
+    ) -> None:
+        if (classes := len(class_counts)) > _MOST_CLASSES:
+            raise UserError(f"LSCHead takes up to {_MOST_CLASSES:,} classes, not {classes:,}.")
+        super().__init__(in_channels, class_counts, (1.0,) * num_experts, distillation=distillation)
+        self.hard_classes = min(classes, max(2, round(hard_share * classes)))
+        self.top_ks = sorted({max(1, round(share * classes)) for share in _TOP_SHARES})
+        counts = torch.tensor(class_counts)
+        self.register_buffer("log_counts", counts.clamp(min=1).log(), persistent=False)
+        self.register_buffer("positions", class_positions(counts), persistent=False)
+        widths = (num_experts * classes, 300, 300, 100)
+        hidden = [(nn.Linear(*widths[i : i + 2]), nn.ReLU()) for i in range(3)]
+        self.estimator = nn.Sequential(*sum(hidden, ()), nn.Linear(widths[-1], classes))
+        self.estimator.requires_grad_(False)
+
+    def losses(
+        self, feats: Tensor | Sequence[Tensor], targets: Tensor
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        logits = self.training_logits(feats)
+        adjusted = logits + self.log_counts
+        hardest = torch.where(targets > 0, torch.inf, adjusted[0]).topk(self.hard_classes).indices
+        hard = adjusted * torch.zeros_like(targets).scatter_(1, hardest, 1.0)
+        return {
+            "loss": collaborative_loss(adjusted, targets, self.distillation),
+            "loss_hard": collaborative_loss(hard, targets, self.distillation),
+        }, logits
+
+    def fit_estimator(self, features: Tensor, labels: Tensor) -> None:
+        """Learn the priors of forward and backward tails from training features and labels.
+
+        A tail's input is the prior-weighted mean of the classes' inputs: a resample's expectation.
+        """
+        with torch.no_grad():
+            logits = self.training_logits(features)
+            k = self._least_k(logits.mean(0), labels)
+            by_class = [logits[:, labels == label] for label in range(len(self.positions))]
+            means = torch.stack([mean_top_logits(each, k) for each in by_class])
+            slopes = torch.arange(10, 1001, device=means.device).div(10).log()
+            priors = (torch.cat([-slopes, slopes])[:, None] * self.positions).softmax(1)
+            inputs = priors @ means.flatten(1)
+        optimizer = torch.optim.Adam(self.estimator.requires_grad_().parameters(), lr=1e-3)
+        for _ in range(_ESTIMATOR_EPOCHS):
+            for batch in torch.randperm(len(priors)).split(_ESTIMATOR_BATCH):
+                optimizer.zero_grad()
+                F.cross_entropy(self.estimator(inputs[batch]), priors[batch]).backward()
+                optimizer.step()
+        self.estimator.requires_grad_(False)
+
+    def _least_k(self, logits: Tensor, labels: Tensor) -> int:
+        """The first k whose top-k accuracy suffices, with the classes weighted as in training."""
+        ranks = (logits > logits.gather(1, labels[:, None])).sum(1)
+        weights = self.log_counts.exp()[labels] / labels.bincount()[labels]
+        enough = _ENOUGH_ACCURACY * weights.sum()
+        return next(k for k in self.top_ks if weights[ranks < k].sum() > enough)
+
+    @torch.no_grad()
+    def estimate_prior(self, features: Tensor) -> Tensor:
+        """log q ``(C,)`` for the features of unlabelled images: uniform unless clearly skewed."""
+        logits = self.training_logits(features)
+        inputs = torch.stack([mean_top_logits(logits, k) for k in self.top_ks])
+        prior = self.estimator(inputs.flatten(1)).softmax(1).mean(0)
+        in_head, in_tail = self.positions < _HEAD_BELOW, self.positions >= _TAIL_FROM
+        head, tail = prior[in_head].mean(), prior[in_tail].mean()
+        medium = prior[~in_head & ~in_tail].mean().nan_to_num()
+        if head > max(medium, _SKEWED * tail):
+            group, count = in_head, 2
+        elif tail > max(medium, _SKEWED * head):
+            group, count = in_tail, 1
+        else:
+            return torch.zeros_like(prior).log_softmax(0)
+        shares = inputs[..., group].sum((1, 2)) / inputs.sum((1, 2))
+        return self.estimator(inputs[shares.topk(count).indices].mean(0).flatten()).log_softmax(0)
