@@ -263,6 +263,21 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt_quick_ir50.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 50)
+- Name: ipe_resnet32_cifar100lt_quick_step
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar100lt_quick_step.py
+  Metadata:
+    Training Data: CIFAR-100 (step, IR 100)
+- Name: ipe_resnet32_cifar10lt_quick
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar10lt_quick.py
+  Metadata:
+    Training Data: CIFAR-10-LT (IR 100)
+- Name: ipe_resnet32_cifar10lt_quick_step
+  In Collection: IPE
+  Config: configs/ipe/resnet32_cifar10lt_quick_step.py
+  Metadata:
+    Training Data: CIFAR-10 (step, IR 100)
 - Name: ipe_resnet50_inaturalist2018
   In Collection: IPE
   Config: configs/ipe/resnet50_inaturalist2018.py

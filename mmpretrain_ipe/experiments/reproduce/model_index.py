@@ -13,13 +13,16 @@ from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 HEADING = "# Written by tools/reproduce.py from docs/results.json. Figures are means over seeds.\n"
 _COLLECTIONS = {"ipe": "IPE", "cue": "CUE", "baselines": "Long-tail baselines"}
 _IN_NO_TABLE = {"ipe/own_data", "ipe/resnet20_digitslt"}
-# By the last part of a config's name.
+# By the end of a config's name.
 _DATA_SETS = {
     "imagenetlt": "ImageNet-LT",
     "inaturalist2018": "iNaturalist 2018",
     "placeslt": "Places-LT",
     "data": "Your own images",
     "digitslt": "Long-tailed digits",
+    "cifar10lt_quick": "CIFAR-10-LT (IR 100)",
+    "cifar10lt_quick_step": "CIFAR-10 (step, IR 100)",
+    "cifar100lt_quick_step": "CIFAR-100 (step, IR 100)",
     "ir10": "CIFAR-100-LT (IR 10)",
     "ir50": "CIFAR-100-LT (IR 50)",
 }
@@ -45,7 +48,8 @@ def render_index(records: Iterable[Record]) -> str:
 
 
 def _model(config: str, runs: Sequence[Record]) -> dict[str, Any]:
-    data_set = _DATA_SETS.get(config.rpartition("_")[2], "CIFAR-100-LT (IR 100)")
+    known = (name for end, name in _DATA_SETS.items() if config.endswith(end))
+    data_set = next(known, "CIFAR-100-LT (IR 100)")
     model: dict[str, Any] = {
         "Name": config.replace("/", "_"),
         "In Collection": _COLLECTIONS[config.partition("/")[0]],

@@ -1,6 +1,6 @@
 """Keeping the results file, its page and the model index in step."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
@@ -15,13 +15,21 @@ from mmpretrain_ipe.experiments.reproduce.records import (
 )
 
 
-def publish(new: Iterable[Record], results: Path) -> list[Record]:
+def publish(new: Sequence[Record], results: Path, replacing: bool = False) -> list[Record]:
     """Merge runs into a results file, render what follows from it, and return all of its runs.
 
     The page has the file's name with ``.md``, and only its marked tables change. For
     ``docs/results.json``, a ``model-index.yml`` that we wrote beside ``docs`` is rewritten too.
+
+    Args:
+        replacing: Take out earlier runs of the same configs with other settings, code or images.
     """
-    records = merge([*(read_records(results) if results.exists() else ()), *new])
+    old = read_records(results) if results.exists() else []
+    for run in new if replacing else ():
+        for outdated in [each for each in old if each.contradicts(run.config, run.fingerprint)]:
+            old.remove(outdated)
+            print(f"{run.config} has changed: its earlier seed {outdated.seed} leaves the results.")
+    records = merge([*old, *new])
     page = results.with_suffix(".md")
     if page.exists() and b"<!-- table:" not in page.read_bytes():
         raise UserError(

@@ -19,7 +19,8 @@ class Record:
         seconds: Wall time from reading the config to the end of the test.
         resumed: Whether ``seconds`` leaves out the epochs of an earlier start.
         jobs: How many runs shared the hardware.
-        metrics: The run's ``metrics.json``.
+        metrics: The numbers in the run's ``metrics.json``, but for those of single classes.
+        fingerprint: Of the settings, custom code and data. Release 0.1.0 kept none.
     """
 
     config: str
@@ -31,6 +32,12 @@ class Record:
     resumed: bool
     jobs: int
     metrics: dict[str, float]
+    fingerprint: str | None = None
+
+    def contradicts(self, config: str, fingerprint: str | None) -> bool:
+        """Whether this is a run of that config with other settings, code or data."""
+        known = self.fingerprint and fingerprint
+        return bool(known) and self.config == config and self.fingerprint != fingerprint
 
 
 def read_records(path: Path) -> list[Record]:
@@ -58,14 +65,17 @@ def write_text(text: str, path: Path) -> None:
 
 def merge(records: Iterable[Record]) -> list[Record]:
     """Keep the last record of each config and seed, in order of both."""
-    latest: dict[tuple[str, int], Record] = {}
-    data: dict[str, str] = {}
-    for record in records:
-        latest[record.config, record.seed] = record
-        if data.setdefault(record.config, record.data) != record.data:
+    latest = {(record.config, record.seed): record for record in records}
+    for config, (first, *others) in by_config(latest.values()).items():
+        if other := next((run for run in others if run.data != first.data), None):
             raise UserError(
-                f"{record.config} has runs on {data[record.config]} and on {record.data}. Keep "
-                "each data set's results in a file of its own, with --results."
+                f"{config} has runs on {first.data} and on {other.data}. Keep each data set's "
+                "results in a file of its own, with --results."
+            )
+        if len({run.fingerprint for run in (first, *others)} - {None}) > 1:
+            raise UserError(
+                f"{config} has runs with different settings, code or images. Keep them in files "
+                "of their own, with --results."
             )
     return [latest[key] for key in sorted(latest)]
 

@@ -1,43 +1,54 @@
 """Planning runs, and training those that their work directories do not hold yet."""
 
 import gc
-import hashlib
-import json
 import os
-import re
 import signal
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from mmpretrain_ipe.apis.configs import CONFIGS, find_config, load_config
 from mmpretrain_ipe.errors import UserError, first_line
+from mmpretrain_ipe.experiments.reproduce.fingerprint import (
+    INCIDENTAL,
+    custom_modules,
+    data_fingerprint,
+    fingerprint,
+)
 from mmpretrain_ipe.experiments.reproduce.records import Record, read_records, write_records
 from mmpretrain_ipe.experiments.reproduce.tables import TABLES
 
 _RECORD_FILE = "run.json"
-# Entries of a config that have no bearing on its results.
-_INCIDENTAL = re.compile(
-    r"(log_level|log_processor|visualizer|work_dir|default_hooks\.(checkpoint|logger)"
-    r"|\w+_dataloader\.(num_workers|pin_memory))(\.|$)"
-)
+# Thousands of figures, which stay in the run's own metrics.json.
+_BY_CLASS = ("class/", "cv/class/")
+#: As an option's value: the run's seed.
+SEED = "SEED"
 
 
 @dataclass(frozen=True)
 class Run:
-    """One config with one seed. ``name`` is the config's name in the results."""
+    """One config with one seed.
+
+    Attributes:
+        name: The config's name in the results.
+        fingerprint: Of its settings, custom code and data.
+    """
 
     name: str
     seed: int
     config: Config
+    fingerprint: str
 
     @property
     def record_file(self) -> Path:
@@ -51,21 +62,32 @@ def plan(
     data: str | None,
     work_dir: Path,
     options: Mapping[str, Any],
+    methods: Sequence[str] = (),
+    imports: Sequence[str] = (),
 ) -> list[Run]:
     """List the runs of tables and configs, seed by seed, so that a table fills evenly.
 
-    A run's folder is named after its settings: a changed config never picks up an old run.
+    A run's folder is named after its fingerprint, so that a change never picks up an old run.
+
+    Args:
+        methods: Baselines that are each laid over each config, as further runs.
+        imports: Modules to add to each config's ``custom_imports``.
     """
     wanted = [c for name in names for c in (TABLES[name].configs if name in TABLES else [name])]
-    changes = [f"{k}={v}" for k, v in sorted(options.items()) if not _INCIDENTAL.match(k)]
-    configs = {_name(config): load_config(config, data, options=options) for config in wanted}
-    runs = []
-    for seed in dict.fromkeys(seeds):
-        for name, config in configs.items():
-            folder = work_dir / f"{Path(name).stem}_{_digest(config)}" / f"seed{seed}"
-            seeded = load_config(config, work_dir=folder, options={"randomness.seed": seed})
-            runs.append(Run(" ".join([name, *changes]), seed, seeded))
-    return runs
+    changes = [f"{k}={v}" for k, v in sorted(options.items()) if not INCIDENTAL.match(k)]
+    by_seed = ["randomness.seed", *(key for key, value in options.items() if value == SEED)]
+    of_data, runs = cache(data_fingerprint), []
+    for source, method in product(dict.fromkeys(wanted), dict.fromkeys([None, *methods])):
+        name = " ".join([_name(source), *([f"--method {method}"] if method else []), *changes])
+        config = load_config(source, data, options=options, method=method)
+        config.merge_from_dict({"custom_imports.imports": [*custom_modules(config), *imports]})
+        found = fingerprint(config, of_data(config.get("data_source", {}).get("root")))
+        stems = [Path(part).stem for part in (source, method) if part]
+        for seed in dict.fromkeys(seeds):
+            folder = work_dir / "_".join([*stems, found]) / f"seed{seed}"
+            seeded = load_config(config, work_dir=folder, options=dict.fromkeys(by_seed, seed))
+            runs.append(Run(name, seed, seeded, found))
+    return sorted(runs, key=lambda run: seeds.index(run.seed))
 
 
 def finish(runs: Sequence[Run], jobs: int) -> Iterator[tuple[Run, Record | str]]:
@@ -97,19 +119,8 @@ def _name(config: str) -> str:
     return path.relative_to(CONFIGS.resolve()).with_suffix("").as_posix() if shipped else config
 
 
-def _digest(config: Config) -> str:
-    def settings(entry: Any, path: str) -> Any:
-        if not isinstance(entry, Mapping):
-            return entry
-        kept = (key for key in entry if not _INCIDENTAL.match(f"{path}{key}"))
-        return {str(key): settings(entry[key], f"{path}{key}.") for key in kept}
-
-    text = json.dumps(settings(config.to_dict(), ""), sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
-
-
 def _stored(run: Run) -> Record:
-    return read_records(run.record_file)[0]
+    return replace(read_records(run.record_file)[0], config=run.name)
 
 
 def _start_job(jobs: int) -> None:
@@ -143,6 +154,8 @@ def _train(run: Run, jobs: int) -> Record:
     from mmpretrain_ipe.engine.work_dir import latest_checkpoint
     from mmpretrain_ipe.utils.hardware import device_name
 
+    # A job's process gets its config ready-made, and so has not run these.
+    import_modules_from_strings(custom_modules(run.config))
     resumed = latest_checkpoint(run.record_file.parent) is not None
     # MMEngine keeps one logger for each name, and would write to an earlier run's folder.
     name = "_".join(run.record_file.parent.parts[-2:])
@@ -150,14 +163,17 @@ def _train(run: Run, jobs: int) -> Record:
     result = train(run.config, resume=resumed, cfg_options={"experiment_name": name})
     seconds = time.perf_counter() - start
     counts = read_checkpoint(result.checkpoint)["class_counts"]
+    images = "varying" if f"={SEED}" in run.name else sum(counts)
+    scores = {k: v for k, v in result.metrics.items() if not k.startswith(_BY_CLASS)}
     return Record(
         config=run.name,
         seed=run.seed,
-        data=f"{sum(counts)} images of {len(counts)} classes",
+        data=f"{images} images of {len(counts)} classes",
         hardware=device_name(),
         torch=str(torch.__version__),
         seconds=round(seconds, 1),
         resumed=resumed,
         jobs=jobs,
-        metrics={key: round(value, 3) for key, value in result.metrics.items()},
+        metrics={k: round(v, 3) for k, v in scores.items() if isinstance(v, int | float)},
+        fingerprint=run.fingerprint,
     )

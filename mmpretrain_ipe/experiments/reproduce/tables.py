@@ -57,9 +57,9 @@ class Table:
 _ELEVEN = {
     s.name: s.name.replace("forward", "F").replace("backward", "B").capitalize() for s in SCENARIOS
 }
-_ALL = _ELEVEN | {"mean": "Mean of 11"}
-_ENDS = {name: _ALL[name] for name in ("forward50", "uniform", "backward50", "mean")}
-_GROUPS = {"top1": "All", "many": "Many", "medium": "Medium", "few": "Few"}
+ALL_SCENARIOS = _ELEVEN | {"mean": "Mean of 11"}
+_ENDS = {name: ALL_SCENARIOS[name] for name in ("forward50", "uniform", "backward50", "mean")}
+SHOT_GROUPS = {"top1": "All", "many": "Many", "medium": "Medium", "few": "Few"}
 _PAPER = "ipe/resnet32_cifar100lt"
 _QUICK = f"{_PAPER}_quick"
 _RECIPES = {
@@ -110,14 +110,14 @@ _MORE_QUOTED = (
 TABLES = {
     "scenarios": Table(
         "The paper's setting in 11 test distributions",
-        _ALL,
+        ALL_SCENARIOS,
         "mean",
         [Measured("IPE", _PAPER, prefix) for prefix in ("lt", "steered", "vector")],
         [_IPE],
     ),
     "recipes": Table(
         "Recipes on the uniform test set",
-        _GROUPS,
+        SHOT_GROUPS,
         "top1",
         [
             *(Measured(f"{name}, IR 100", config) for name, config in _RECIPES.items()),
@@ -174,7 +174,7 @@ TABLES = {
     ),
     "cue": Table(
         "With and without CUE's labels",
-        _GROUPS,
+        SHOT_GROUPS,
         "top1",
         [
             Measured("Balanced Softmax", "baselines/balanced_softmax"),
@@ -183,9 +183,19 @@ TABLES = {
             Measured("IPE + CUE", f"{_QUICK}_cue"),
         ],
     ),
+    "protocols": Table(
+        "CIFAR-10-LT and step imbalance",
+        SHOT_GROUPS,
+        "top1",
+        [
+            Measured("CIFAR-10-LT", "ipe/resnet32_cifar10lt_quick"),
+            Measured("CIFAR-10, step", "ipe/resnet32_cifar10lt_quick_step"),
+            Measured("CIFAR-100, step", f"{_QUICK}_step"),
+        ],
+    ),
     "large": Table(
         "Large data sets",
-        _GROUPS,
+        SHOT_GROUPS,
         "top1",
         [
             Measured("ImageNet-LT", "ipe/resnext50_imagenetlt"),

@@ -50,9 +50,13 @@ def test_a_row_shows_its_own_scores_and_what_they_knew():
     shown = {tuple(row[:2]): row[-3:] for row in rows("baselines", records)}
     assert shown["BalPoE", "nothing"] == ["52.0 ± 5.0", "2.00", "3"]
     assert shown["SADE", "unlabelled images"] == ["40.0", "–", "1"]
-    assert shown["BalPoE", "the true prior"] == ["not measured", "–", "0"]
-    assert shown["Softmax", "nothing"] == ["not measured", "–", "0"]
+    assert ("BalPoE", "the true prior") not in shown and ("Softmax", "nothing") not in shown
     assert shown["*IPE, quoted from Table 3*", "*a sentence*"] == ["*55.1*", "–", "–"]
+
+
+def test_what_is_not_measured_is_one_sentence():
+    page = render_page("<!-- table: large -->\n<!-- end -->", [])
+    assert page.splitlines()[2:-2] == ["Not measured: ImageNet-LT; iNaturalist 2018; Places-LT."]
 
 
 def test_the_time_of_a_resumed_run_is_left_out():
@@ -77,6 +81,12 @@ def test_runs_on_other_data_are_not_averaged():
     first, second = runs("mine.py", "lt/top1", [50, 90])
     with pytest.raises(UserError, match="file of its own"):
         merge([first, replace(second, data="4 images of 2 classes")])
+
+
+def test_runs_of_a_changed_config_are_not_averaged():
+    first, second = runs("mine.py", "lt/top1", [50, 90])
+    with pytest.raises(UserError, match="different settings"):
+        merge([replace(first, fingerprint="a"), replace(second, fingerprint="b")])
 
 
 def test_openmmlabs_loader_reads_the_index(root, tmp_path):
