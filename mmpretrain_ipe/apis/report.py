@@ -13,6 +13,7 @@ from mmpretrain_ipe.apis.outcomes import find_outcomes
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
 from mmpretrain_ipe.datasets.sources import SOURCES, FileSource, Split
+from mmpretrain_ipe.datasets.sources.corrections import CORRECTIONS_FILE
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE, Checkpoint, seen_images
 from mmpretrain_ipe.engine.config_errors import config_errors
@@ -135,9 +136,10 @@ def read_test_split(
                 "import its module and call write_report."
             )
         source = SOURCES.module_dict[kind](**options | ({} if data is None else {"root": data}))
-    if isinstance(source, FileSource) and source.root:
+    if isinstance(source, FileSource):
         # A source downloads only into its default folder, which it knows by the relative path.
-        source.root = Path(source.root).absolute()
+        source.root = source.root and Path(source.root).absolute()
+        source.corrections = [path.with_name(CORRECTIONS_FILE)]
     split, notes = source.load_test(stored["classes"], seen_images(stored))
     if not len(split):
         raise UserError("the data has no test image to score. Pass other images as --data.")

@@ -9,7 +9,16 @@ from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.outputs import check_output, writing
 
-_PARTS = ("start-up", "training", "streaming", "cifar", "inaturalist", "rules", "rules-wide")
+_PARTS: tuple[str, ...] = (
+    "start-up",
+    "training",
+    "streaming",
+    "cifar",
+    "inaturalist",
+    "rules",
+    "rules-wide",
+)
+_PARTS += ("serving", "serving-small", "wishes", "serving-memory")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out:
         check_output(args.out, [args.config, args.data, *(args.scores or ())])
     from mmpretrain_ipe.apis.configs import load_config
-    from mmpretrain_ipe.experiments.benchmark import rules
+    from mmpretrain_ipe.experiments.benchmark import rules, serving
     from mmpretrain_ipe.experiments.benchmark.promises import measure_promises
     from mmpretrain_ipe.experiments.benchmark.steering import SIZES, time_steering
     from mmpretrain_ipe.experiments.benchmark.streaming import time_streaming
@@ -63,6 +72,8 @@ def run(args: argparse.Namespace) -> None:
                 results[part] = measure_promises(Path(part), args.draws)
             elif part in rules.SIZES:
                 results[part] = isolated(rules.time_rules, *rules.SIZES[part])
+            elif part in serving.PARTS:
+                results[part] = isolated(serving.PARTS[part])
             elif part == "start-up":
                 results[part] = time_start_up()
             elif part == "training":

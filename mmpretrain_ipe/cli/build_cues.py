@@ -1,6 +1,7 @@
 """Build a config's CLIP and LLM cues ahead of training, and keep them in the cache."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from mmpretrain_ipe.cli._options import add_config_arguments, config_options
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
             "cue losses above 0, such as cue/resnet32_cifar100lt."
         )
     with DefaultScope.overwrite_default_scope(config.get("default_scope")):
-        dataset = RunData(config.get("data_source")).training_set(wanted)
+        dataset = RunData(config.get("data_source"), [Path(config.work_dir)]).training_set(wanted)
     examples = [_describe(dataset, index) for index in sorted({0, len(dataset) - 1})]
     print(f"The cues of {len(dataset):,} training images are ready. For example:")
     print(*examples, sep="\n")

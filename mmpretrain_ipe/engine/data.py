@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from mmpretrain.registry import DATASETS
 from mmpretrain_ipe.datasets.batch import collate
 from mmpretrain_ipe.datasets.dataset import is_ours, named_split, prepare_transforms
 from mmpretrain_ipe.datasets.pipelines import decoding_in, type_name, with_decoding
-from mmpretrain_ipe.datasets.sources import SOURCES, Split, Splits
+from mmpretrain_ipe.datasets.sources import SOURCES, FileSource, Split, Splits
+from mmpretrain_ipe.datasets.sources.corrections import CORRECTIONS_FILE
 from mmpretrain_ipe.datasets.survey import check_test_split, sample_split, survey
 from mmpretrain_ipe.datasets.wrappers import innermost_configs, map_innermost, unwrap
 from mmpretrain_ipe.engine.config_errors import config_errors
@@ -24,6 +26,9 @@ from mmpretrain_ipe.utils.processes import first_then_rest
 class RunData:
     """Reads the data source once, and only as much of it as the run needs.
 
+    Args:
+        folders: The folders whose corrected labels are applied. A later one's prevail.
+
     Attributes:
         trained_on: A checkpoint's classes and fingerprints. While these are set, the test split is
             read on its own, without the training images.
@@ -32,8 +37,8 @@ class RunData:
         drawn: If a wrapper repeats training images, the index of each image of its epoch.
     """
 
-    def __init__(self, source: Mapping[str, Any] | None) -> None:
-        self._config = source
+    def __init__(self, source: Mapping[str, Any] | None, folders: Sequence[Path] = ()) -> None:
+        self._config, self._folders = source, folders
         self.trained_on: tuple[Sequence[str], np.ndarray] | None = None
         self.decoding = DEFAULT
         self.drawn: np.ndarray | None = None
@@ -45,7 +50,10 @@ class RunData:
                 "the config has no data_source. Add one, or inherit a dataset's config."
             )
         with config_errors("data_source"):
-            return SOURCES.build(dict(self._config))
+            source = SOURCES.build(dict(self._config))
+        if isinstance(source, FileSource):
+            source.corrections = [folder / CORRECTIONS_FILE for folder in self._folders]
+        return source
 
     @cached_property
     def _splits(self) -> Splits:

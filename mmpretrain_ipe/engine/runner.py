@@ -134,7 +134,8 @@ class IPERunner(Runner):
 
     def build_model(self, model: Any) -> nn.Module:
         """Take the classes from the checkpoint to be tested, or else from the training set."""
-        self.data = RunData(self.cfg.get("data_source"))
+        loaded = [Path(self._load_from).parent] if self._load_from else []
+        self.data = RunData(self.cfg.get("data_source"), [*loaded, Path(self.work_dir)])
         self._model_config = without_facts(model)
         if self._load_from is None or self._resume:
             return self._model_for_training()

@@ -146,7 +146,7 @@ def _entries(data: Mapping[Any, Any], keys: Sequence[str], what: str) -> dict[st
 def _names(value: Any) -> tuple[str, ...]:
     if value is None or (isinstance(value, str) and value in ("", "null", "~")):
         return ()
-    names = [value] if isinstance(value, str | int) else list(value)
+    names = [value] if isinstance(value, str | int | float) else list(value)
     if any(isinstance(name, list | Mapping) for name in names):
         raise PreferenceError("a rule's classes are a list of names, such as [wolf, fox].")
     return tuple(map(str, names))

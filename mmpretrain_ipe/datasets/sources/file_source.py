@@ -7,6 +7,7 @@ import numpy as np
 
 from mmpretrain_ipe.datasets.sources import benchmark
 from mmpretrain_ipe.datasets.sources.audit import Audit
+from mmpretrain_ipe.datasets.sources.corrections import corrected
 from mmpretrain_ipe.datasets.sources.folders import layout_advice, list_folders
 from mmpretrain_ipe.datasets.sources.grouping import (
     note_near_duplicates,
@@ -47,7 +48,13 @@ class FileSource:
         near_duplicates: Whether to look for them among the images that have no group.
         folds: If given, the training images are cut into this many folds.
         fold: The one of them, from 0, that takes the place of the test split.
+
+    Attributes:
+        corrections: Files of corrected labels, which need not exist. Commands give those beside
+            the model.
     """
+
+    corrections: Sequence[Path] = ()
 
     def __init__(
         self,
@@ -80,7 +87,7 @@ class FileSource:
 
     def load(self) -> Splits:
         """Audit the data, and make the splits that it lacks."""
-        listing = self._list(("train", "val", "test"))
+        listing = corrected(self._list(("train", "val", "test")), self.corrections)
         self._check_classes(listing, listing.parts)
         if benchmark.is_benchmark(listing) and not self.folds:
             train, val = listing.parts["train"], listing.parts["val"]
@@ -112,6 +119,7 @@ class FileSource:
     def load_test(self, classes: Sequence[str], seen: np.ndarray) -> tuple[Split, list[str]]:
         """Read the test split or, if there is none, whatever the model has not seen."""
         listing = self._list(("train",) if self.folds else ("test",))
+        listing = corrected(listing, self.corrections, classes)
         if benchmark.is_benchmark(listing) and tuple(classes) == listing.names:
             return benchmark.load_benchmark_test(listing, classes, seen)
         order = ("train",) if self.folds else ("test", "train", "val")

@@ -58,7 +58,7 @@ class Reader:
 
     def read(self, text: str, classes: Sequence[str] = ()) -> Preference:
         """Read a wish, or raise ``PreferenceError`` with the cause and a wording that works."""
-        advice = _TRY.format(_printable(str(classes[0])) if len(classes) else "wolf")
+        advice = _TRY.format(_printable(str(next(iter(classes), "wolf"))))
         if len(text) > MAX_CHARACTERS:
             raise PreferenceError(
                 f"the preference has {len(text):,} characters and the limit is "

@@ -1,0 +1,1 @@
+"""One model behind a page and an HTTP API."""
