@@ -22,5 +22,3 @@ param_scheduler = dict(decay="cosine")
 train_cfg = dict(max_epochs=10)
 auto_scale_lr = dict(base_batch_size=32)
 default_hooks = dict(checkpoint=dict(interval=1, save_last=True))
-# Held-out photos may be near-duplicates of training ones, so they may only soften the scores.
-calibration = dict(least_temperature=1.0)

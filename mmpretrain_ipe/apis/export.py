@@ -32,7 +32,7 @@ OPSET = 18
 MAX_BYTES = 2 * 10**9
 # Scores mostly agree to 1e-5, but the two may round a resized pixel to different grey levels.
 TOLERANCE = 0.01
-_OUTPUTS = ("scores", "labels", "probability", "needs_review")
+_OUTPUTS = ("scores", "labels", "probability", "needs_review", "unfamiliar")
 
 
 class _Graph(nn.Module):
@@ -54,7 +54,7 @@ class _Graph(nn.Module):
         if preference is not None and class_weights is not None:
             bias = class_weights.clamp(min=0).log()
             policy = replace(policy, vector=preference, bias=bias, tilted=True)
-        decision = vars(policy.decide(self.model.scorer(features)))
+        decision = vars(policy.decide(self.model.scorer(features), features))
         return tuple(decision[name] for name in self.outputs)
 
 
@@ -79,8 +79,8 @@ def export_onnx(
         images: What ``preference="auto"`` is estimated from.
         reader: A retrained sentence reader.
         names: Other names for the classes, as a mapping or a table.
-        review_outputs: Add the outputs ``probability`` and ``needs_review``. A review limit adds
-            them too, as does any rule but recall on one class.
+        review_outputs: Add the outputs ``probability``, ``needs_review`` and ``unfamiliar``. A
+            review limit adds them too, as does any rule but recall on one class.
         review_below: The least probability of a label that needs no review.
 
     Returns:

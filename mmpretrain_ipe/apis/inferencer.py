@@ -92,8 +92,9 @@ class IPEInferencer:
 
         Returns:
             For each image ``pred_label``, ``pred_class``, ``pred_score`` and ``pred_scores``, and
-            also ``probability``, ``needs_review``, ``path`` and ``error``. For an unreadable image
-            ``error`` is the reason, and the ``pred_*`` values and the probability are None.
+            also ``probability``, ``needs_review``, ``unfamiliar``, ``path`` and ``error``. For an
+            unreadable image ``error`` is the reason, and the ``pred_*`` values and the probability
+            are None.
         """
         batches = self.stream(images, preference, top_k, review_below, batch_size)
         return [result for batch in batches for result in batch]

@@ -115,7 +115,7 @@ def examine(
     """
     groups = torch.arange(len(labels)) if groups is None else groups
     images = Labelled(steerer.scoring.head, inputs, labels, groups)
-    unfamiliar = torch.zeros(len(labels), dtype=torch.bool)
+    unfamiliar = steerer.scoring.unfamiliar(inputs)
     findings = find_outcomes(steerer, policy, images, unfamiliar, title, notes)
     return replace(findings, request=_as_typed(request, policy))
 

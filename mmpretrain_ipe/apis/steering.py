@@ -8,7 +8,7 @@ from torch import Tensor
 from mmpretrain_ipe.apis.scores.classes import read_classes
 from mmpretrain_ipe.apis.scores.reading import Scores, read_scores
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.evaluation.scores import all_scores
+from mmpretrain_ipe.evaluation.scores import all_scores, class_scores, detailed_scores
 from mmpretrain_ipe.preference.names_file import Names, other_names
 from mmpretrain_ipe.preference.reading import Request
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
@@ -40,7 +40,7 @@ def fit_to_file(
 
 
 def score_labelled(
-    steerer: Steerer, policy: Policy, inputs: Tensor, labels: Tensor
+    steerer: Steerer, policy: Policy, inputs: Tensor, labels: Tensor, groups: Tensor
 ) -> dict[str, float]:
     """The figures of ``metrics.json`` for labelled images, given as features or scores."""
     scoring, vectors = steerer.scoring, scenario_vectors(steerer, SCENARIOS)
@@ -52,7 +52,13 @@ def score_labelled(
         steered.append(scoring.labels(logits, list(vectors.values())))
     found, further = torch.cat(predicted), dict(zip(vectors, torch.cat(steered, 1), strict=True))
     right = policy.is_right(found, labels)
-    return all_scores(labels, found, torch.cat(chances), right, further, scoring.counts, SCENARIOS)
+    chance, counts = torch.cat(chances), scoring.counts
+    details = detailed_scores(found, labels, chance, right, groups, counts)
+    return (
+        all_scores(labels, found, chance, right, further, counts, SCENARIOS)
+        | {f"lt/{name}": value for name, value in details.items()}
+        | class_scores(found, labels, groups, steerer.classes)
+    )
 
 
 def save_default(

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--review-outputs",
         action="store_true",
-        help="add the outputs probability and needs_review, as operating rules do by themselves",
+        help="add the outputs probability, needs_review and unfamiliar, as operating rules do",
     )
     add_review_argument(parser)
     parser.add_argument("--images", nargs="+", help='files or folders for --preference "auto"')

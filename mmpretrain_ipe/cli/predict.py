@@ -64,8 +64,9 @@ def run(args: argparse.Namespace) -> None:
             raise UserError("none of the images can be read. The error column gives the reasons.")
     if args.save_rules:
         save_rules(inferencer.steering.preference, args.save_rules)
+    strangers = f"{tally['unfamiliar']:,} unfamiliar, " if tally["unfamiliar"] else ""
     print(
         f"Wrote {tally['rows']:,} row(s){f' to {out}' if out else ''}: {tally['review']:,} to "
-        f"review, {tally['errors']:,} unreadable.",
+        f"review, {strangers}{tally['errors']:,} unreadable.",
         file=sys.stderr,
     )

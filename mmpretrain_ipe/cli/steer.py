@@ -145,10 +145,19 @@ def _steer_scores(args: argparse.Namespace) -> None:
     unlabelled = steerer.scoring.checked(new.values) if new else None
     policy = _steer(args, steerer, unlabelled, [*known.notes(), *(new.file.notes if new else ())])
     if new and len(new.labels):
-        _judge(args, steerer, policy, new.labelled, new.labels, args.second.name, [])
+        _judge(args, steerer, policy, new.labelled, new.labels, args.second.name, [], new.groups)
     else:
         note = "These figures are from the images that calibrated the model, and may flatter it."
-        _judge(args, steerer, policy, known.labelled, known.labels, args.source.name, [note])
+        _judge(
+            args,
+            steerer,
+            policy,
+            known.labelled,
+            known.labels,
+            args.source.name,
+            [note],
+            known.groups,
+        )
     if new is None:
         return
     paths = new.file.paths or [str(row + 1) for row in range(len(new.values))]
@@ -228,6 +237,7 @@ def _judge(
     labels: "Tensor",
     title: str,
     notes: list[str],
+    groups: object = None,
 ) -> None:
     """Print the scores of labelled images, and write the metrics and the report if asked."""
     import json
@@ -235,8 +245,10 @@ def _judge(
     from mmpretrain_ipe.apis.steering import score_labelled
     from mmpretrain_ipe.evaluation.tables import format_metrics
     from mmpretrain_ipe.preference.scenarios import SCENARIOS
+    from mmpretrain_ipe.steering.labelled import as_groups
 
-    metrics = score_labelled(steerer, policy, inputs, labels)
+    numbers = as_groups(groups, len(labels))
+    metrics = score_labelled(steerer, policy, inputs, labels, numbers)
     heading = f"\nAccuracy (%) on {len(labels):,} images of {title}\n"
     _say(heading, format_metrics(metrics, SCENARIOS), *notes)
     if args.metrics:
@@ -247,6 +259,6 @@ def _judge(
         from mmpretrain_ipe.apis.report import examine
         from mmpretrain_ipe.visualization.page import write_page
 
-        findings = examine(steerer, policy, inputs, labels, title, notes, args.preference)
+        findings = examine(steerer, policy, inputs, labels, title, notes, args.preference, numbers)
         write_page(findings, args.report)
         _say(f"Wrote {args.report}.")

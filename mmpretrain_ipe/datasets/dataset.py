@@ -171,3 +171,10 @@ class LongTailDataset(BaseDataset):
         image = self.split.images[index]
         source = {"img": image[..., ::-1]} if isinstance(image, np.ndarray) else {"img_path": image}
         return {**source, "gt_label": int(self.split.labels[index]), "sample_idx": index}
+
+
+def group_numbers(dataset: Any) -> np.ndarray:
+    """Each image's group as a number from 0. In other datasets than ours, each stands alone."""
+    if isinstance(dataset, LongTailDataset):
+        return dataset.split.group_numbers()
+    return np.arange(len(dataset))

@@ -46,12 +46,17 @@ def plain(value: Any) -> Any:
 
 
 def pack(
-    model: IPEClassifier, steerer: Steerer, config: Mapping[str, Any], seen: np.ndarray
+    model: IPEClassifier,
+    steerer: Steerer,
+    config: Mapping[str, Any],
+    seen: np.ndarray,
+    cross_validated: Mapping[str, float] | None = None,
 ) -> Checkpoint:
     """Everything needed to use the model.
 
     Args:
         seen: Fingerprints of the images that were trained or calibrated on.
+        cross_validated: The ``cv/`` figures of ``metrics.json``.
     """
     return {
         "format_version": FORMAT_VERSION,
@@ -62,6 +67,7 @@ def pack(
         "state_dict": model.state_dict(),
         "base_weights": _base_weights(model),
         "seen": torch.from_numpy(seen.astype(np.uint64).view(np.int64)),
+        "cross_validated": dict(cross_validated or {}),
         **steerer_state(steerer),
     }
 
@@ -124,7 +130,10 @@ def upgraded(checkpoint: Any, path: str | Path) -> Checkpoint:
     _check_keys(checkpoint, _REQUIRED, path)
     if version == 1:
         checkpoint |= {**from_format_1(checkpoint), "format_version": FORMAT_VERSION}
-    _check_keys(checkpoint, STATE_TYPES, path)
+        # Its temperature already holds this floor.
+        checkpoint["state_dict"].pop("head.least_temperature", None)
+        checkpoint["cross_validated"] = {}
+    _check_keys(checkpoint, STATE_TYPES | {"cross_validated": dict}, path)
     return checkpoint
 
 

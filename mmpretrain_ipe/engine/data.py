@@ -28,6 +28,7 @@ class RunData:
 
     Args:
         folders: The folders whose corrected labels are applied. A later one's prevail.
+        needs_val: Whether a validation share is drawn from a user's files, unless the config says.
 
     Attributes:
         trained_on: A checkpoint's classes and fingerprints. While these are set, the test split is
@@ -37,8 +38,10 @@ class RunData:
         drawn: If a wrapper repeats training images, the index of each image of its epoch.
     """
 
-    def __init__(self, source: Mapping[str, Any] | None, folders: Sequence[Path] = ()) -> None:
-        self._config, self._folders = source, folders
+    def __init__(
+        self, source: Mapping[str, Any] | None, folders: Sequence[Path] = (), needs_val: bool = True
+    ) -> None:
+        self._config, self._folders, self._needs_val = source, folders, needs_val
         self.trained_on: tuple[Sequence[str], np.ndarray] | None = None
         self.decoding = DEFAULT
         self.drawn: np.ndarray | None = None
@@ -53,6 +56,8 @@ class RunData:
             source = SOURCES.build(dict(self._config))
         if isinstance(source, FileSource):
             source.corrections = [folder / CORRECTIONS_FILE for folder in self._folders]
+            if not self._needs_val and "val_share" not in self._config:
+                source.val_share = 0
         return source
 
     @cached_property
@@ -62,9 +67,14 @@ class RunData:
         return splits
 
     @property
+    def splits(self) -> Splits | None:
+        """The source's splits, if they have been read."""
+        return vars(self).get("_splits")
+
+    @property
     def seen(self) -> np.ndarray:
         """Fingerprints of the images that are trained or calibrated on."""
-        return self._splits.seen if "_splits" in vars(self) else np.zeros(0, np.uint64)
+        return self.splits.seen if self.splits else np.zeros(0, np.uint64)
 
     def training_set(self, config: Mapping[str, Any]) -> Any:
         """Find the decoding that suits the data, and build the distinct training images with it."""

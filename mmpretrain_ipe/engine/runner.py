@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from inspect import signature
 from itertools import count
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -18,27 +19,32 @@ from mmpretrain.registry import RUNNERS
 from torch import nn
 
 from mmpretrain_ipe._compat import adjust_logger, join_cpu_group
+from mmpretrain_ipe.datasets.dataset import group_numbers
 from mmpretrain_ipe.datasets.loaders import Loader, build_loader
 from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
 from mmpretrain_ipe.datasets.wrappers import WrapperSampler
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, without_facts, without_starting_weights
-from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
+from mmpretrain_ipe.engine.calibration import calibrate, held_out, new_steerer
 from mmpretrain_ipe.engine.config_errors import config_errors
+from mmpretrain_ipe.engine.cross_validation import calibration_data, stands_in_for_held_out
 from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
 from mmpretrain_ipe.engine.features import FeatureStore, extract, feature_batches, gather
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
+from mmpretrain_ipe.engine.hooks.probe import ProbeHook
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
 from mmpretrain_ipe.engine.saving import Saver
 from mmpretrain_ipe.engine.second_stage import check_second_stage, run_second_stage
+from mmpretrain_ipe.engine.test_loop import write_metrics
 from mmpretrain_ipe.engine.upstream import saved_config
-from mmpretrain_ipe.engine.watching import validation_interval, with_score_rules
+from mmpretrain_ipe.engine.watching import validates, validation_interval, with_score_rules
 from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.evaluation.closing import closing_lines
+from mmpretrain_ipe.evaluation.suspects import SUSPECTS_FILE, Suspect, write_suspects
 from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.models.classifier import IPEClassifier
-from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 from mmpretrain_ipe.steering.state import steerer_state, with_state
 from mmpretrain_ipe.steering.steerer import Steerer
@@ -61,9 +67,12 @@ class IPERunner(Runner):
 
     Attributes:
         metrics: The results of the last test.
+        cross_validates: Whether out-of-fold scores can calibrate the model.
+        cross_validated: The ``cv/`` figures of the training images, if there are any.
     """
 
     metrics: dict[str, Any] | None = None
+    cross_validated: Mapping[str, float] = MappingProxyType({})
     model: Any
     _load_from: Any
     _resume: Any
@@ -134,8 +143,10 @@ class IPERunner(Runner):
 
     def build_model(self, model: Any) -> nn.Module:
         """Take the classes from the checkpoint to be tested, or else from the training set."""
+        self.cross_validates = stands_in_for_held_out(self.cfg)
+        needs_val = validates(self.cfg) or not self.cross_validates
         loaded = [Path(self._load_from).parent] if self._load_from else []
-        self.data = RunData(self.cfg.get("data_source"), [*loaded, Path(self.work_dir)])
+        self.data = RunData(self.cfg.get("data_source"), [*loaded, Path(self.work_dir)], needs_val)
         self._model_config = without_facts(model)
         if self._load_from is None or self._resume:
             return self._model_for_training()
@@ -214,7 +225,7 @@ class IPERunner(Runner):
             self.logger.disabled = was_disabled
 
     def train(self) -> nn.Module:
-        """Train, calibrate on the held-out images, save, and test."""
+        """Train, calibrate, save, and test."""
         with reserved(Path(self.work_dir)):
             self._prepare_training()
             test_loop = self.test_loop
@@ -225,14 +236,26 @@ class IPERunner(Runner):
                 self._adopt_saved_weights()
                 run_second_stage(self)
                 metric = test_loop and test_loop.metric
-                self._calibrate(metric.scenarios if metric else SCENARIOS)
+                suspects = self._calibrate(metric.scenarios if metric else SCENARIOS)
                 self._save(files.MODEL_FILE)
             self.logger.info(f"The model is saved as {Path(self.work_dir, files.MODEL_FILE)}")
+            if suspects is not None:
+                on_first(partial(write_suspects, suspects, Path(self.work_dir, SUSPECTS_FILE)))
             if test_loop is not None and len(test_loop.dataloader.dataset):
                 self.test()
+            elif self.cross_validated:
+                self.metrics = dict(self.cross_validated)
+                on_first(partial(write_metrics, self.metrics, Path(self.work_dir)))
             else:
                 self.logger.info("There are no test images, so there are no scores.")
+            if metric and metric.brief:
+                self._sum_up(len(suspects or ()))
         return self.model
+
+    def _sum_up(self, suspects: int) -> None:
+        model, classes = Path(self.work_dir, files.MODEL_FILE), self.classifier.classes
+        lines = closing_lines(self.metrics or {}, classes, self.data.splits, model, suspects)
+        self.logger.info("\n".join(["Finished.", "", *lines]))
 
     @contextmanager
     def _weights_kept_safe(self) -> Iterator[None]:
@@ -288,22 +311,30 @@ class IPERunner(Runner):
         self.metrics = super().test()
         return self.metrics
 
-    def _calibrate(self, scenarios: Any) -> None:
-        model, options = self.classifier.eval(), dict(self.cfg.get("calibration", {}))
-        held_out = dict.fromkeys(("inputs", "labels"), torch.zeros(0))
+    def _calibrate(self, scenarios: Any) -> list[Suspect] | None:
+        """Fit the Steerer, and give the suspect labels if there was a cross-validation."""
+        model, options = self.classifier.eval(), self.cfg.get("calibration", {})
+        folds, val = ProbeHook.folds_among(self.hooks), None
         if self.has_held_out:
-            held_out = gather(extract(model, self.val_dataloader, store=self.feature_store))
-            self.logger.info(f"Calibrating on {len(held_out['labels'])} held-out images.")
-        if isinstance(model.head, WhitenedExpertHead):
-            floors = options.get("least_temperature", 0.0), float(model.head.least_temperature)
-            options["least_temperature"] = max(floors)
+            images = gather(extract(model, self.val_dataloader, store=self.feature_store))
+            groups = torch.from_numpy(group_numbers(self.val_dataloader.dataset))
+            val = held_out(model, images["inputs"], images["labels"], groups[images["index"]])
+            self.logger.info(f"Calibrating on {len(val)} held-out images.")
+        elif folds and self.cross_validates:
+            self.logger.info(f"Calibrating on {int(folds.scored.sum()):,} images, out of fold.")
 
-        def fit() -> dict[str, Any]:
+        def fit() -> tuple[dict[str, Any], dict[str, float], list[Suspect] | None]:
             steerer = self._new_steerer()
-            calibrate(steerer, held_out["inputs"], held_out["labels"], scenarios, **options)
-            return steerer_state(steerer)
+            data = calibration_data(model, val, folds if self.cross_validates else None)
+            calibrate(steerer, *data, scenarios, **options)
+            found = folds.assess(model, self.train_dataloader.dataset) if folds else ({}, None)
+            return steerer_state(steerer), *found
 
-        self.steerer = with_state(self._new_steerer(), on_first(fit))
+        state, figures, suspects = on_first(fit)
+        self.steerer = with_state(self._new_steerer(), state)
+        # For a backbone that has been trained since, they describe only the start.
+        self.cross_validated = figures if self.cross_validates else {}
+        return suspects
 
     @cached_property
     def _saver(self) -> Saver:
@@ -315,7 +346,8 @@ class IPERunner(Runner):
         config["model"] = self._model_config
         state = {} if epoch is None else training_state(self, epoch, self._start)
         steerer = self.steerer if calibrated else self._new_steerer()
-        return files.pack(self.classifier, steerer, config, self.data.seen) | state
+        figures = self.cross_validated if calibrated else {}
+        return files.pack(self.classifier, steerer, config, self.data.seen, figures) | state
 
     def _save(self, name: str, epoch: int | None = None) -> None:
         def save() -> None:
@@ -347,6 +379,7 @@ class IPERunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         files.restore(self.classifier, checkpoint, filename)
         self.steerer = with_state(self._new_steerer(), checkpoint)
+        self.cross_validated = checkpoint["cross_validated"]
         self._has_loaded = True
         return checkpoint
 

@@ -15,6 +15,7 @@ from mmpretrain.structures import DataSample
 from torch import Tensor
 
 from mmpretrain_ipe.datasets.batch import Batch
+from mmpretrain_ipe.datasets.dataset import group_numbers
 from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
@@ -62,6 +63,7 @@ class SteeredValLoop(BaseLoop):
             metric.class_counts = self.model.class_counts.tolist()
         self.metric = ours[0] if ours else None
         self.batches: list[Batch] = []
+        self._groups = group_numbers(self.dataloader.dataset).tolist()
 
     def run(self) -> dict[str, Any]:
         """Run the backbone once, then everything else from its features."""
@@ -104,7 +106,7 @@ class SteeredValLoop(BaseLoop):
         images = gather(self.batches) if needs_labels or is_auto(reading) else {}
         if needs_labels:
             steerer = new_steerer(self.model, steerer.reader).fit(
-                images["inputs"], images["labels"]
+                images["inputs"], images["labels"], self._groups
             )
         policy = steerer.steer(None if request is None else reading, images.get("inputs"))
         if reading is not None:
@@ -149,9 +151,12 @@ class SteeredValLoop(BaseLoop):
             part = {key: torch.cat([batch[key] for batch in some]) for key in some[0]}
             logits = self.model.scorer(part["inputs"])
             steered = self.scenario_labels(policy, part["inputs"], logits, vectors)
-            samples = as_samples(policy, policy.decide(logits), part["labels"], steered)
+            samples = as_samples(
+                policy, policy.decide(logits, part["inputs"]), part["labels"], steered
+            )
             for sample, index in zip(samples, part["index"].tolist(), strict=True):
                 sample.set_field(index, "sample_idx", field_type="metainfo")
+                sample.set_field(self._groups[index], "group", field_type="metainfo")
                 if path := self.dataloader.dataset.get_data_info(index).get("img_path"):
                     sample.set_field(path, "img_path", field_type="metainfo")
                 yield sample
@@ -165,7 +170,11 @@ class SteeredTestLoop(SteeredValLoop):
 
     def run(self) -> dict[str, Any]:
         on_first(self._check_metrics_file)
-        return super().run()
+        return self._completed(super().run())
+
+    def _completed(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
+        details = self.metric.details if self.metric else {}
+        return {**metrics, **details, **self.runner.cross_validated}
 
     def _check_metrics_file(self) -> None:
         path = Path(self.runner.work_dir, METRICS_FILE)
@@ -179,13 +188,18 @@ class SteeredTestLoop(SteeredValLoop):
 
     def keep(self, metrics: dict[str, Any], policy: Policy) -> None:
         if is_main_process():
-            figures = {k: v for k, v in metrics.items() if isinstance(v, int | float | Tensor)}
+            figures = self._completed(metrics)
+            figures = {k: v for k, v in figures.items() if isinstance(v, int | float | Tensor)}
             if policy.reading:
                 figures["preference"] = "\n".join(policy.reading)
-            with writing(Path(self.runner.work_dir, METRICS_FILE)) as path:
-                path.write_text(
-                    json.dumps(figures, indent=2, default=Tensor.tolist) + "\n", encoding="utf-8"
-                )
+            write_metrics(figures, Path(self.runner.work_dir))
+
+
+def write_metrics(figures: Mapping[str, Any], work_dir: Path) -> None:
+    """Write ``metrics.json``."""
+    with writing(work_dir / METRICS_FILE) as path:
+        text = json.dumps(figures, indent=2, default=Tensor.tolist)
+        path.write_text(text + "\n", encoding="utf-8")
 
 
 def _holds_only_scores(path: Path) -> bool:
@@ -193,4 +207,4 @@ def _holds_only_scores(path: Path) -> bool:
         keys = json.loads(path.read_bytes()).keys() - {"preference"}
     except (OSError, ValueError, AttributeError):
         return False
-    return "lt/top1" in keys and all("/" in key for key in keys)
+    return not keys.isdisjoint({"lt/top1", "cv/top1"}) and all("/" in key for key in keys)

@@ -61,6 +61,20 @@ def watched_scores(runner: Any) -> Iterator[tuple[str, str]]:
             yield type_name(scheduler), scheduler.get("monitor", LOSS)
 
 
+def validates(config: Mapping[str, Any]) -> bool:
+    """Whether a config validates between epochs, as far as can be told before it is built."""
+    schedulers = config.get("param_scheduler")
+    parts = [
+        *(config.get("default_hooks") or {}).values(),
+        *(config.get("custom_hooks") or ()),
+        *(schedulers if isinstance(schedulers, list | tuple) else [schedulers]),
+    ]
+    watching = any(
+        isinstance(part, Mapping) and with_score_rules(part) is not part for part in parts
+    )
+    return watching or bool((config.get("train_cfg") or {}).get("val_interval"))
+
+
 def validation_interval(runner: Any, given: int | None) -> int | None:
     """The config's ``val_interval``, or every epoch if it has none and something watches."""
     watcher, _ = next(watched_scores(runner), (None, None))

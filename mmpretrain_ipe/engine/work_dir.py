@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE
 from mmpretrain_ipe.engine.test_loop import METRICS_FILE
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.evaluation.suspects import SUSPECTS_FILE
 from mmpretrain_ipe.fileio.files import remove_unfinished
 from mmpretrain_ipe.fileio.outputs import recorded_outputs
 from mmpretrain_ipe.utils.processes import on_first
@@ -35,7 +36,7 @@ def reserved(work_dir: Path) -> Iterator[None]:
             raise UserError(
                 f"another run is training in {work_dir}. Wait for it, or choose another --work-dir."
             ) from error
-        for pattern in ("*.pth", METRICS_FILE):
+        for pattern in ("*.pth", METRICS_FILE, SUSPECTS_FILE):
             remove_unfinished(work_dir, pattern)
 
     on_first(acquire)
@@ -72,7 +73,7 @@ def earlier_results(work_dir: Path, resumed: Path | None) -> list[Path]:
         checkpoints = checkpoints[resolved.index(resumed.resolve()) + 1 :]
     else:
         checkpoints += work_dir.glob("best_*.pth")
-    results = [work_dir / MODEL_FILE, work_dir / METRICS_FILE]
+    results = [work_dir / MODEL_FILE, work_dir / METRICS_FILE, work_dir / SUSPECTS_FILE]
     if results[0].exists():
         results += _made_from_model(work_dir)
     return [*filter(Path.exists, results), *checkpoints]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from mmpretrain_ipe.evaluation.intervals import CONFIDENCE
 from mmpretrain_ipe.preference.scenarios import Scenario
 
 _SUMMARY = ("top1", "balanced", "many", "medium", "few", "worst_class", "ece")
@@ -23,8 +24,15 @@ def format_table(title: str, rows: Mapping[str, Mapping[str, float]]) -> str:
 
 
 def format_metrics(metrics: Mapping[str, float], scenarios: Sequence[Scenario]) -> str:
-    """The summary, and the accuracy in each scenario for each way of steering."""
-    summary = {name: metrics[f"lt/{name}"] for name in _SUMMARY if f"lt/{name}" in metrics}
+    """The summary with its intervals, and each scenario's accuracy for each way of steering."""
+    ends = {_ROWS["lt"]: "", f"{CONFIDENCE:.0%} from": "_low", f"{CONFIDENCE:.0%} to": "_high"}
+    summary = {
+        label: {name: metrics[key] for name in _SUMMARY if (key := f"lt/{name}{end}") in metrics}
+        for label, end in ends.items()
+        if f"lt/top1{end}" in metrics
+    }
+    if not scenarios:
+        return format_table("Preference", summary)
     names = [*(scenario.name for scenario in scenarios), "mean"]
     rows = {
         label: {_short(n): metrics[f"{prefix}/{n}"] for n in names if f"{prefix}/{n}" in metrics}
@@ -33,7 +41,7 @@ def format_metrics(metrics: Mapping[str, float], scenarios: Sequence[Scenario]) 
     }
     return "\n\n".join(
         [
-            format_table("Preference", {_ROWS["lt"]: summary}),
+            format_table("Preference", summary),
             format_table("Preference", rows),
             "Fk: frequent classes are k times as common as rare ones in the test. Bk: the reverse.",
         ]

@@ -14,6 +14,13 @@ _SEPARATORS = "\t;,|"
 _SAMPLE_LINES = 100
 # An apostrophe keeps a spreadsheet from running such a cell as a formula. `predict` writes one.
 _ESCAPED_FORMULA = re.compile(r"'\s*[-=+@＝＋＠－]")
+# A spreadsheet runs a cell that starts like this as a formula. A negative integer is harmless.
+_FORMULA = re.compile(r"[\t\r\n]|\s*(?:[=+@＝＋＠－]|-(?![1-9][0-9]*\Z))")
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would take for a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 @dataclass(frozen=True, slots=True)

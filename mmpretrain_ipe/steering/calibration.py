@@ -56,8 +56,7 @@ def fit_calibration(
     labels: Tensor,
     counts: Tensor,
     prior_exponent: float = 0.0,
-    least_temperature: float = 0.0,
-    most_temperature: float = np.inf,
+    temperature: bool = True,
     class_bias: bool = True,
 ) -> Calibration:
     """Fit the calibration that explains the labels best.
@@ -67,14 +66,12 @@ def fit_calibration(
         labels: Shape ``(N,)``. A class without any gets no c, and does not compete.
         counts: Training images of each class, shape ``(C,)``.
         prior_exponent: How many times log n is known to be in the logits. The fit starts there.
+        temperature: Whether to fit a.
         class_bias: Whether to fit b and c.
     """
     log_counts = centred_log_counts(counts)
-    fit = _Fit(logits - prior_exponent * log_counts, labels, log_counts * class_bias)
+    fit = _Fit(logits - prior_exponent * log_counts, labels, log_counts * class_bias, temperature)
     fit.solve(0.0)
-    bounded = float(np.clip(np.exp(-fit.log_scale), least_temperature, most_temperature))
-    if not np.isclose(bounded, np.exp(-fit.log_scale)):
-        fit.hold_scale(-np.log(bounded))
     for _ in range(2 * class_bias):
         if (spread := fit.best_spread()) == fit.spread:
             break
@@ -87,7 +84,9 @@ def fit_calibration(
 class _Fit:
     """Penalised maximum likelihood for log a, b and c."""
 
-    def __init__(self, logits: Tensor, labels: Tensor, log_counts: Tensor) -> None:
+    def __init__(
+        self, logits: Tensor, labels: Tensor, log_counts: Tensor, scale_is_free: bool
+    ) -> None:
         self.logits = logits - logits.amax(1, keepdim=True)
         self.labels, self.log_counts = labels, log_counts.double().numpy()
         self.own = float(self.logits.gather(1, labels[:, None]).sum(dtype=torch.float64))
@@ -95,16 +94,11 @@ class _Fit:
         self.found, self.log_mix = found.double().numpy(), found.log()
         self.log_scale = self.slope = self.spread = 0.0
         self.bias = np.zeros(len(found))
-        self.scale_is_free = True
+        self.scale_is_free = scale_is_free
 
     def offsets(self) -> np.ndarray:
         """b·log n + c."""
         return self.slope * self.log_counts + self.bias
-
-    def hold_scale(self, log_scale: float) -> None:
-        """Fix a, and fit b to it."""
-        self.log_scale, self.scale_is_free = log_scale, False
-        self.solve(0.0)
 
     def _shifted(self) -> Tensor:
         offsets = torch.from_numpy(self.offsets()).float() + self.log_mix

@@ -114,6 +114,8 @@ def explain_rules(policy: Policy, totals: Mapping[Rule, np.ndarray]) -> list[str
         lines.append(
             "The labels alone cannot promise this. It counts on review putting them right."
         )
+    if policy.scoring.familiarity is not None and not policy.review.strangers:
+        lines.append("The review budget has no room for unfamiliar images. They are only flagged.")
     return lines
 
 

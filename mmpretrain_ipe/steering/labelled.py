@@ -23,12 +23,14 @@ class Labelled:
         inputs: Features or scores, shape ``(N, ...)``.
         labels: Shape ``(N,)``.
         groups: Images with one number show the same patient, object or scene. Shape ``(N,)``.
+        unfamiliar: Which would be flagged as unlike the known images ``(N,)``, if any can be.
     """
 
     head: Head
     inputs: Tensor
     labels: Tensor
     groups: Tensor
+    unfamiliar: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -49,7 +51,8 @@ class Labelled:
         shuffled = torch.randperm(len(self), generator=torch.Generator().manual_seed(0))
         turn = place_in_class(self.labels[shuffled])
         kept = shuffled[turn.argsort(stable=True)[:limit]].sort().values
-        return Labelled(self.head, self.inputs[kept], self.labels[kept], self.groups[kept])
+        flags = None if self.unfamiliar is None else self.unfamiliar[kept]
+        return Labelled(self.head, self.inputs[kept], self.labels[kept], self.groups[kept], flags)
 
 
 def as_labels(labels: Any, index: ClassIndex, numbers_are_names: bool = False) -> Tensor:

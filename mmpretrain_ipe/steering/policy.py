@@ -12,7 +12,7 @@ from torch import Tensor
 from mmpretrain_ipe.errors import PreferenceError
 from mmpretrain_ipe.preference.preference import UNIFORM, Preference
 from mmpretrain_ipe.steering.costs import Gains, chance_of
-from mmpretrain_ipe.steering.heads import Logits
+from mmpretrain_ipe.steering.heads import Logits, chunks
 from mmpretrain_ipe.steering.scoring import Scoring
 
 #: Without a rule about review, a label that is less likely than this to be right needs it.
@@ -42,10 +42,12 @@ class Review:
 
     Attributes:
         by_cost: Whether the risk is the label's expected cost, not its chance of being wrong.
+        strangers: Whether unfamiliar images are flagged too, whatever their risk.
     """
 
     limit: float = 1 - REVIEW_BELOW
     by_cost: bool = False
+    strangers: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Decision:
         risk: What the review limit is compared with, shape ``(N,)``.
         probabilities: Of each class under the expected mix, shape ``(N, C)``.
         scores: How strongly the policy leans to each label, with a sum of 1, shape ``(N, C)``.
+        unfamiliar: Whether each image is unlike all that the model knows, shape ``(N,)``.
     """
 
     labels: Tensor
@@ -67,6 +70,7 @@ class Decision:
     risk: Tensor
     probabilities: Tensor
     scores: Tensor
+    unfamiliar: Tensor
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,7 @@ class Policy:
 
     def decisions(self, inputs: Tensor) -> Iterator[Decision]:
         """Decide on checked scores or features, a chunk at a time."""
-        return map(self.decide, self.scoring.scorers(inputs))
+        return map(self.decide, self.scoring.scorers(inputs), chunks(inputs, len(self.mix)))
 
     def labels(self, inputs: Tensor) -> Tensor:
         """The labels of checked scores or features, shape ``(N,)``."""
@@ -154,8 +158,12 @@ class Policy:
         return belief, steered.clamp(min=_LEAST_CHANCE)
 
     @torch.no_grad()
-    def decide(self, logits: Logits) -> Decision:
-        """Give each image the answer with the least expected cost."""
+    def decide(self, logits: Logits, inputs: Tensor | None = None) -> Decision:
+        """Give each image the answer with the least expected cost.
+
+        Args:
+            inputs: The features that ``logits`` are of. Without, no image is unfamiliar.
+        """
         flagged = None
         if not self.tilted:
             logits = _once(logits)
@@ -173,7 +181,12 @@ class Policy:
             risk = perfect - gains.gather(1, labels[:, None])[:, 0]
         needs_review = risk > self.review.limit
         needs_review = needs_review if flagged is None else needs_review | flagged
-        return Decision(labels, probability, needs_review, risk, belief, scores)
+        unfamiliar = torch.zeros_like(needs_review)
+        if inputs is not None:
+            unfamiliar = self.scoring.unfamiliar(inputs)
+        if self.review.strangers:
+            needs_review = needs_review | unfamiliar
+        return Decision(labels, probability, needs_review, risk, belief, scores, unfamiliar)
 
     def _choose(
         self, posterior: Tensor, gains: Tensor, perfect: Tensor

@@ -39,6 +39,7 @@ class Trial:
     Attributes:
         right: Whether the label is the true class, or merged with it.
         weights: Each image's share of the images to come.
+        strangers: Whether it goes to a person for being unfamiliar.
     """
 
     truth: np.ndarray
@@ -49,6 +50,7 @@ class Trial:
     probability: np.ndarray
     risk: np.ndarray
     needs_review: np.ndarray
+    strangers: np.ndarray
 
     @classmethod
     def run(cls, policy: Policy, labelled: Labelled) -> "Trial":
@@ -56,6 +58,9 @@ class Trial:
         decisions = map(policy.decide, labelled.scorers(len(policy.mix)))
         parts = [(d.labels, d.probability, d.risk, d.needs_review) for d in decisions]
         labels, probability, risk, flagged = map(torch.cat, zip(*parts, strict=True))
+        strangers = torch.zeros_like(flagged)
+        if policy.review.strangers and labelled.unfamiliar is not None:
+            strangers = labelled.unfamiliar
         return cls(
             labelled.labels.numpy(),
             labelled.groups.numpy(),
@@ -64,12 +69,13 @@ class Trial:
             policy.is_right(labels, labelled.labels).numpy(),
             probability.double().numpy(),
             risk.double().numpy(),
-            flagged.numpy(),
+            (flagged | strangers).numpy(),
+            strangers.numpy(),
         )
 
     def under(self, review: Review) -> "Trial":
         """The same labels, with other review flags."""
-        return replace(self, needs_review=self.risk > review.limit)
+        return replace(self, needs_review=(self.risk > review.limit) | self.strangers)
 
     def tallies(self, kind: str) -> tuple[np.ndarray, np.ndarray]:
         """For ``review`` or ``accuracy``, each image's tallies if it is reviewed and if not."""

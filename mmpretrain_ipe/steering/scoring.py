@@ -12,6 +12,7 @@ from torch import Tensor
 from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.preference.prior import class_positions, class_prior
 from mmpretrain_ipe.steering.calibration import Calibration
+from mmpretrain_ipe.steering.familiarity import Familiarity
 from mmpretrain_ipe.steering.heads import FixedScores, Head, Logits, as_scores, chunks
 from mmpretrain_ipe.utils.class_names import ClassIndex
 
@@ -32,6 +33,7 @@ class Scoring:
     names: np.ndarray
     counts: Tensor
     calibration: Calibration
+    familiarity: Familiarity | None = None
 
     @cached_property
     def positions(self) -> Tensor:
@@ -54,6 +56,12 @@ class Scoring:
         scores = as_scores(inputs, self.index)
         self.head.check(scores)
         return scores
+
+    def unfamiliar(self, inputs: Tensor) -> Tensor:
+        """Whether each image is unlike all known ones, shape ``(N,)``. Scores never show that."""
+        if self.familiarity is None:
+            return torch.zeros(inputs.shape[0], dtype=torch.bool)
+        return self.familiarity.is_unfamiliar(inputs)
 
     def scorers(self, inputs: Tensor) -> Iterator[Logits]:
         """The logits of one chunk of images after another."""

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from mmpretrain_ipe.errors import PreferenceError
 from mmpretrain_ipe.preference.rules import TARGETS, Rule, join_names
+from mmpretrain_ipe.steering.familiarity import FALSE_FLAGS
 from mmpretrain_ipe.steering.labelled import Labelled
 from mmpretrain_ipe.steering.mix import class_mask
 from mmpretrain_ipe.steering.planning import objective
@@ -55,6 +56,9 @@ def solve(policy: Policy, labelled: Labelled) -> Solution:
         by_cost = not accuracy and any(rule.kind == "cost" for rule in policy.preference.rules)
         policy = replace(policy, review=Review(math.inf, by_cost))
     trial = Trial.run(policy, labelled)
+    if budget and not _affords_strangers(budget, trial):
+        policy = replace(policy, review=replace(policy.review, strangers=False))
+        trial = Trial.run(policy, labelled)
     corrected = trial.needs_review & bool(
         policy.multipliers and policy.multipliers.review is not None
     )
@@ -69,6 +73,16 @@ def solve(policy: Policy, labelled: Labelled) -> Solution:
         trial = replace(trial, needs_review=trial.needs_review | (trial.risk > limit))
     totals |= {rule: trial.totals(rule.kind) for rule in rules if rule.kind not in SET_TARGETS}
     return Solution(policy, trial, totals)
+
+
+def _affords_strangers(budget: Rule, trial: Trial) -> bool:
+    """Whether a review budget has room for the ordinary images that are flagged as unfamiliar."""
+    others = replace(trial, needs_review=trial.needs_review & ~trial.strangers)
+    goals = (Goal(wanted_rate(budget), aim) for aim in AIMS[1:])
+    return budget.number > FALSE_FLAGS and all(
+        goal.is_met(trial.totals("review")) or not goal.is_met(others.totals("review"))
+        for goal in goals
+    )
 
 
 def _pools(rule: Rule, policy: Policy) -> bool:

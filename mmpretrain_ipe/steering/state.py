@@ -9,6 +9,8 @@ from torch import Tensor
 from mmpretrain_ipe.preference.preference import Preference
 from mmpretrain_ipe.preference.rules_file import from_plain, to_plain
 from mmpretrain_ipe.steering.calibration import Calibration
+from mmpretrain_ipe.steering.familiarity import Familiarity
+from mmpretrain_ipe.steering.heads import FixedScores
 from mmpretrain_ipe.steering.labelled import Labelled
 from mmpretrain_ipe.steering.mix import labelled_mix
 from mmpretrain_ipe.steering.steerer import Fitted, Steerer
@@ -25,6 +27,9 @@ STATE_TYPES: dict[str, Any] = {
     "held_out_features": Tensor,
     "held_out_labels": Tensor,
     "held_out_groups": Tensor,
+    "held_out_unfamiliar": Tensor | None,
+    "held_out_are_scores": bool,
+    "familiarity": dict | None,
     "other_names": dict,
     "preference": dict | str | None,
 }
@@ -44,6 +49,9 @@ def steerer_state(steerer: Steerer) -> dict[str, Any]:
         "held_out_features": torch.zeros(0) if labelled is None else labelled.inputs,
         "held_out_labels": nothing if labelled is None else labelled.labels,
         "held_out_groups": nothing if labelled is None else labelled.groups,
+        "held_out_unfamiliar": None if labelled is None else labelled.unfamiliar,
+        "held_out_are_scores": labelled is not None and labelled.head is not steerer.scoring.head,
+        "familiarity": fitted.familiarity and fitted.familiarity.state(),
         "other_names": {name: names for name, names in steerer.index.other_names.items() if names},
         "preference": to_plain(default) if isinstance(default, Preference) else default,
     }
@@ -52,13 +60,19 @@ def steerer_state(steerer: Steerer) -> dict[str, Any]:
 def with_state(steerer: Steerer, state: State) -> Steerer:
     """A Steerer for the same head and reader, with a saved state. Other names add up."""
     head, default = steerer.scoring.head, state["preference"]
-    held_out = (state[f"held_out_{part}"] for part in ("features", "labels", "groups"))
+    held_out = (
+        state[f"held_out_{part}"] for part in ("features", "labels", "groups", "unfamiliar")
+    )
+    scored_by = (
+        FixedScores(prior_exponent=head.prior_exponent) if state["held_out_are_scores"] else head
+    )
     fitted = Fitted(
         Calibration(state["temperature"], state["class_bias"]),
         state["class_mix"],
-        Labelled(head, *held_out) if len(state["held_out_labels"]) else None,
+        Labelled(scored_by, *held_out) if len(state["held_out_labels"]) else None,
         state["anchors"],
         state["correction"],
+        state["familiarity"] and Familiarity.from_state(state["familiarity"]),
     )
     names = {
         name: [*state["other_names"].get(name, ()), *others]
@@ -77,6 +91,9 @@ def from_format_1(checkpoint: State) -> dict[str, Any]:
         "class_mix": labelled_mix(labels, counts),
         "keep_prior": False,
         "held_out_groups": torch.arange(len(labels)),
+        "held_out_unfamiliar": None,
+        "held_out_are_scores": False,
+        "familiarity": None,
         "other_names": {},
         "preference": None,
     }

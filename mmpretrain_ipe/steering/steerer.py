@@ -20,6 +20,7 @@ from mmpretrain_ipe.steering import anchors as anchor_search
 from mmpretrain_ipe.steering.calibration import Calibration, centred_log_counts, fit_calibration
 from mmpretrain_ipe.steering.estimation import estimate_mix
 from mmpretrain_ipe.steering.explanation import explain_outcome, explain_rules
+from mmpretrain_ipe.steering.familiarity import Familiarity
 from mmpretrain_ipe.steering.heads import FixedScores, Head, as_scores
 from mmpretrain_ipe.steering.labelled import Labelled, as_groups, as_labels
 from mmpretrain_ipe.steering.mix import labelled_mix
@@ -42,6 +43,7 @@ class Fitted:
         mix: The class mix that is expected until a preference gives another, shape ``(C,)``.
         anchors: The best vectors for each scenario.
         correction: The map from a sentence's canonical vector to this model's, shape ``(2, 3)``.
+        familiarity: Tells unfamiliar images by their features.
     """
 
     calibration: Calibration
@@ -51,6 +53,7 @@ class Fitted:
         default_factory=lambda: anchor_search.canonical_anchors(SCENARIOS)
     )
     correction: Tensor = field(default_factory=lambda: torch.zeros(2, 3))
+    familiarity: Familiarity | None = None
 
 
 class Steerer:
@@ -107,7 +110,7 @@ class Steerer:
             scores: Logits or probabilities, shape ``(N, C)``.
             labels: Class names or indices, shape ``(N,)``.
             groups: Equal for photos of one patient, object or scene, shape ``(N,)``.
-            **options: ``least_temperature``, ``most_temperature`` and ``class_bias`` of
+            **options: ``temperature`` and ``class_bias`` of
                 :func:`~mmpretrain_ipe.steering.calibration.fit_calibration`.
         """
         inputs = as_scores(scores, self.index) if self._head is None else torch.as_tensor(scores)
@@ -161,7 +164,9 @@ class Steerer:
         head = self._head or fitted.labelled.head  # type: ignore[union-attr]
         counts = self._train_counts(fitted.labelled)
         self._fitted = fitted
-        self._scoring = Scoring(head, self.index, self._names, counts, fitted.calibration)
+        self._scoring = Scoring(
+            head, self.index, self._names, counts, fitted.calibration, fitted.familiarity
+        )
         vars(self).pop("_unsteered", None)
         return self
 

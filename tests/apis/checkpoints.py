@@ -1,10 +1,12 @@
 """Checkpoints with random weights, for tests that need a model's form and not its skill."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from mmpretrain_ipe.engine.assembly import build_classifier
-from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
+from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.checkpoint import pack, write_checkpoint
 
 RESNET = dict(type="ExpertResNetCIFAR", depth=8, channels=(4, 8, 8))
@@ -25,7 +27,9 @@ def write_model(path, classes=CLASSES, size=16, pipeline=None, seed=0, **model):
             if weight.requires_grad:
                 weight.data += 0.05 * torch.randn_like(weight)
     steerer = new_steerer(classifier)
-    calibrate(steerer, torch.zeros(0), torch.zeros(0), least_temperature=0.8)
+    steerer.adopt(
+        replace(steerer.fitted, calibration=replace(steerer.fitted.calibration, temperature=0.8))
+    )
     write_checkpoint(pack(classifier, steerer, config, np.zeros(0)), path)
     return path
 

@@ -254,7 +254,7 @@ def test_scores_agree_with_the_test_command(digits, digit_images):
     assert 100 * right.mean() == pytest.approx(digits.metrics["lt/top1"], abs=0.01)
     review = np.array([result["needs_review"] for result in results])
     assert right[~review].mean() > right[review].mean() + 0.1
-    assert list(review) == [result["probability"] < 0.8 for result in results]
+    assert list(review) == [r["probability"] < 0.8 or r["unfamiliar"] for r in results]
 
 
 def test_scores_are_those_of_the_stored_model(digits, digit_images):

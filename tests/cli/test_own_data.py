@@ -3,7 +3,6 @@ import json
 import re
 import shlex
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -131,7 +130,6 @@ def test_peft_trains_its_adapters(photos, tmp_path):
     idle, _ = train("own_data_peft", photos, tmp_path / "idle", options)
     assert backbone_change(trained, idle.backbone.state_dict()) > 0
     assert torch.allclose(idle.head.weight[0], idle.backbone.class_weights(idle.classes), atol=1e-5)
-    assert torch.load(tmp_path / "trained/model.pth")["temperature"] >= 1
 
 
 def test_cues_change_the_head(tiny_dino, photos, tmp_path):
@@ -145,18 +143,6 @@ def test_cues_change_the_head(tiny_dino, photos, tmp_path):
     cued, metrics = train("own_data_cue", photos, tmp_path / "cued", options)
     assert (plain.head.weight - cued.head.weight).abs().max() > 1e-3
     assert metrics["lt/balanced"] == 100
-
-
-@pytest.mark.parametrize("val_share", [0.3, 0])
-def test_easy_held_out_images_cannot_lower_the_cross_validated_temperature(
-    tiny_dino, photos, tmp_path, monkeypatch, val_share
-):
-    monkeypatch.setattr(
-        "mmpretrain_ipe.engine.hooks.probe.fit_calibration",
-        lambda *_: SimpleNamespace(temperature=2.5),
-    )
-    train("own_data", photos, tmp_path, {"data_source.val_share": val_share})
-    assert torch.load(tmp_path / "model.pth")["temperature"] == pytest.approx(2.5)
 
 
 def test_one_image_a_class_is_enough(tiny_dino, make_photos, tmp_path):

@@ -5,9 +5,9 @@ import pytest
 import torch
 from PIL import Image
 
-from mmpretrain_ipe.apis.prediction.table import as_text
 from mmpretrain_ipe.cli import predict as command
 from mmpretrain_ipe.fileio.outputs import writing
+from mmpretrain_ipe.fileio.rows import as_text
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from tests.apis.checkpoints import CLASSES, noise, write_model
 

@@ -1,5 +1,5 @@
 # --data sets the root.
-data_source = dict(type="FileSource", root=None, val_share=0.1, test_share=0.15, seed=0)
+data_source = dict(type="FileSource", root=None, test_share=0.15, seed=0)
 
 # Without augments, a frozen backbone sees each image once.
 data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], augments=[])
@@ -23,6 +23,6 @@ test_dataloader = dict(
     cache=False,
     dataset=dict(type="LongTailDataset", split="test", pipeline=_pipeline),
 )
-val_evaluator = dict(type="ReverseLTEvaluator")
-test_evaluator = dict(type="ReverseLTEvaluator")
+val_evaluator = dict(type="ReverseLTEvaluator", brief=True)
+test_evaluator = dict(type="ReverseLTEvaluator", brief=True)
 del _pipeline

@@ -34,7 +34,8 @@ def to_results(
         if error is None:
             result = next(predictions)
         else:
-            result = {**_UNREAD, "needs_review": True, **({"top_k": []} if top_k > 1 else {})}
+            result = {**_UNREAD, "needs_review": True, "unfamiliar": False}
+            result |= {"top_k": []} if top_k > 1 else {}
         result["path"], result["error"] = path, error
         results.append(result)
     return results
@@ -50,13 +51,15 @@ def _predictions(decision: Decision, classes: Sequence[str], top_k: int) -> list
             "pred_scores": row,
             "probability": probability,
             "needs_review": flagged,
+            "unfamiliar": unfamiliar,
         }
-        for label, value, row, probability, flagged in zip(
+        for label, value, row, probability, flagged, unfamiliar in zip(
             decision.labels.tolist(),
             scores.gather(1, best)[:, 0].tolist(),
             scores.numpy(),
             decision.probability.tolist(),
             decision.needs_review.tolist(),
+            decision.unfamiliar.tolist(),
             strict=True,
         )
     ]

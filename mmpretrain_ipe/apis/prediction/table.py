@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,22 +10,28 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mmpretrain_ipe.fileio.outputs import growing
-
-# A spreadsheet runs a cell that starts like this as a formula. A negative integer is harmless.
-_FORMULA = re.compile(r"[\t\r\n]|\s*(?:[=+@＝＋＠－]|-(?![1-9][0-9]*\Z))")
-
-
-def as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would take for a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+from mmpretrain_ipe.fileio.rows import as_text
 
 
 def write_rows(
     batches: Iterable[Iterable[Mapping[str, Any]]], file: TextIO, top_k: int
 ) -> Counter[str]:
-    """Write each batch of results as it comes, and count ``rows``, ``review`` and ``errors``."""
+    """Write each batch of results as it comes.
+
+    Returns:
+        The numbers of ``rows``, ``review``, ``unfamiliar`` and ``errors``.
+    """
     others = [f"{name}_{rank}" for rank in range(2, top_k + 1) for name in ("label", "score")]
-    header = ["path", "label", "score", "needs_review", "error", "probability", *others]
+    header = [
+        "path",
+        "label",
+        "score",
+        "needs_review",
+        "error",
+        "probability",
+        "unfamiliar",
+        *others,
+    ]
     writer, tally = csv.writer(file), Counter[str]()
     for batch in batches:
         if not tally:
@@ -38,11 +43,12 @@ def write_rows(
                 ranked = [cell for name, score in best for cell in (as_text(name), f"{score:.6f}")]
                 probability = f"{result['probability']:.6f}"
             review, error = result["needs_review"], as_text(result["error"] or "")
-            flag = "yes" if review else "no"
+            flag, unfamiliar = ("yes" if x else "no" for x in (review, result["unfamiliar"]))
             path = as_text(result["path"])
-            writer.writerow([path, *ranked[:2], flag, error, probability, *ranked[2:]])
+            writer.writerow([path, *ranked[:2], flag, error, probability, unfamiliar, *ranked[2:]])
             tally["rows"] += 1
             tally["errors" if error else "review"] += review
+            tally["unfamiliar"] += result["unfamiliar"]
         file.flush()
     return tally
 

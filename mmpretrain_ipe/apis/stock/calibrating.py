@@ -24,8 +24,8 @@ from mmpretrain_ipe.datasets.batch import collate
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
 from mmpretrain_ipe.datasets.sources import Split
+from mmpretrain_ipe.engine import calibration
 from mmpretrain_ipe.engine.assembly import prediction_steps
-from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, pack
 from mmpretrain_ipe.engine.features import extract
 from mmpretrain_ipe.errors import UserError
@@ -110,9 +110,11 @@ def calibrate_stock(
         size = collate([LongTailDataset(held_out, in_order, steps)[0]])["inputs"].shape[2:]
         facts = dict(classes=in_order, class_counts=counts, input_size=tuple(size))
         network = build_network(stored, facts, weights, checkpoint).to(default_device())
-        steerer = new_steerer(network, reader, names)
+        steerer = calibration.new_steerer(network, reader, names)
         steerer.read(preference)
-        calibrate(steerer, *_logits(network, held_out, steps), anchors=False)
+        groups = torch.from_numpy(held_out.group_numbers())
+        labelled = calibration.held_out(network, *_logits(network, held_out, steps), groups)
+        calibration.calibrate(steerer, labelled, anchors=False)
         tested = _logits(network, scored, steps) if len(scored) else None
     return Calibrated(network, steerer, stored, fingerprints_of(held_out), tested, notes)
 

@@ -60,7 +60,7 @@ class HeldOutFiles(FileSource):
             )
         part, audit = "val" if "val" in parts else parts[0], Audit(listing.names, listing.notes)
         images = audit.distinct(audit.photos(audit.readable(listing.parts[part])))
-        return listing.relabel(part, images, classes), audit.notes
+        return listing.relabel(part, self._regrouped(images, listing, audit), classes), audit.notes
 
 
 def fingerprints_of(split: Split) -> np.ndarray:

@@ -1,36 +1,43 @@
 """Starting a head from the pretrained backbone's features of the training images."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import torch
 from mmengine.dataset import DefaultSampler
 from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from mmpretrain.registry import HOOKS
 from torch import Tensor
 
+from mmpretrain_ipe.datasets.dataset import group_numbers
 from mmpretrain_ipe.datasets.loaders import CachedLoader, Loader, StreamingLoader, stream_of
+from mmpretrain_ipe.engine.cross_validation import CrossValidation
 from mmpretrain_ipe.engine.features import FeatureStore, extract, gather
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.models.bursts import cross_validate
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
-from mmpretrain_ipe.preference.groups import class_recall
-from mmpretrain_ipe.steering.calibration import fit_calibration
 
 
 @HOOKS.register_module()
 class ProbeHook(Hook):
-    """Starts a ``WhitenedExpertHead`` and finds its least temperature. Other heads need nothing."""
+    """Starts a ``WhitenedExpertHead`` and cross-validates it. Other heads need nothing."""
 
     def __init__(self) -> None:
         self.loaded = False
+        self.folds: CrossValidation | None = None
+
+    @classmethod
+    def folds_among(cls, hooks: Iterable[Hook]) -> CrossValidation | None:
+        """The cross-validation of a runner's hook, if it has run one."""
+        return next((hook.folds for hook in hooks if isinstance(hook, cls)), None)
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         self.loaded = True
 
     def before_train(self, runner: Any) -> None:
         head = runner.classifier.head
-        if self.loaded or not isinstance(head, WhitenedExpertHead):
+        if not isinstance(head, WhitenedExpertHead) or (self.loaded and not runner.cross_validates):
             return
         features, labels = training_features(
             runner.classifier, runner.train_dataloader, runner.feature_store
@@ -40,16 +47,10 @@ class ProbeHook(Hook):
                 "WhitenedExpertHead needs one feature an image, and an image of every class. "
                 "Use HyperExpertHead."
             )
-        head.start_as(head.probe(features, labels))
-        cosines, truth = cross_validate(features, labels, head.probe)
-        if len(truth):
-            found = fit_calibration(head.scale * cosines, truth, labels.bincount().cpu())
-            head.least_temperature.fill_(found.temperature)
-            recall = class_recall(cosines.argmax(1), truth, cosines.shape[1]).nanmean()
-            runner.logger.info(
-                f"Cross-validated on {len(truth):,} training images, with near-duplicates kept "
-                f"together, the pretrained features give {recall:.1%} balanced accuracy."
-            )
+        groups = torch.from_numpy(group_numbers(runner.train_dataloader.dataset))
+        self.folds = CrossValidation.run(head, features, labels, groups)
+        if not self.loaded:
+            head.start_as(self.folds.probe)
         for value in head.state_dict().values():
             broadcast(value)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from mmpretrain_ipe.engine.assembly import build_classifier
-from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
+from mmpretrain_ipe.engine.calibration import calibrate, held_out, new_steerer
 from mmpretrain_ipe.evaluation.scores import scenario_scores
 from mmpretrain_ipe.experiments.benchmark.training import now
 from mmpretrain_ipe.preference.reading import Request
@@ -64,9 +64,9 @@ def time_steering(size: Size, sentences: bool) -> dict[str, float]:
     def switch(request: Request) -> None:
         steerer.steer(request).labels(features[:SWITCHED_IMAGES])
 
-    held_out = features[: size.held_out], labels[: size.held_out]
+    labelled = held_out(model, features[: size.held_out], labels[: size.held_out])
     figures = {
-        "anchor search (s)": _seconds(lambda: calibrate(steerer, *held_out, SCENARIOS)),
+        "anchor search (s)": _seconds(lambda: calibrate(steerer, labelled)),
         f"scoring {size.test} images in 11 scenarios (s)": _seconds(evaluate),
         f"new vector to {SWITCHED_IMAGES} labels (s)": _seconds(lambda: switch((1, 2, 5))),
     }

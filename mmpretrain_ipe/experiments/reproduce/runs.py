@@ -174,6 +174,10 @@ def _train(run: Run, jobs: int) -> Record:
         seconds=round(seconds, 1),
         resumed=resumed,
         jobs=jobs,
-        metrics={k: round(v, 3) for k, v in scores.items() if isinstance(v, int | float)},
+        metrics={
+            k: round(v, 3)
+            for k, v in scores.items()
+            if isinstance(v, int | float) and "class/" not in k
+        },
         fingerprint=run.fingerprint,
     )

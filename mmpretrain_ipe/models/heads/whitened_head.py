@@ -23,14 +23,10 @@ class WhitenedExpertHead(HyperExpertHead):
             cosines lie far apart, and a large factor makes the scores overconfident.
         shrinkage: The larger, the less the features are whitened.
         **hyper_args: The other arguments of :class:`HyperExpertHead`.
-
-    Attributes:
-        least_temperature: What images unlike the training ones need. Calibration stays above it.
     """
 
     centre: Tensor
     whitening: Tensor
-    least_temperature: Tensor
 
     def __init__(
         self,
@@ -47,7 +43,6 @@ class WhitenedExpertHead(HyperExpertHead):
         self.shrinkage = shrinkage
         self.register_buffer("centre", torch.zeros(in_channels))
         self.register_buffer("whitening", torch.eye(in_channels))
-        self.register_buffer("least_temperature", torch.tensor(1.0))
 
     def probe(self, features: Tensor, labels: Tensor) -> Probe:
         """Fit a quick stand-in for this head to features ``(N, D)``, leaving the head as it is."""

@@ -1,0 +1,58 @@
+"""Training images whose label is likely wrong, and the file that lists them."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmpretrain_ipe.fileio.outputs import writing
+from mmpretrain_ipe.fileio.rows import as_text
+
+SUSPECTS_FILE = "suspects.csv"
+
+
+class Suspect(NamedTuple):
+    """One row of ``suspects.csv``. The probabilities are those of a model that never saw it."""
+
+    path: str
+    label: str
+    likelier: str
+    label_probability: float
+    likelier_probability: float
+
+
+def find_suspects(
+    probabilities: Iterable[Tensor], labels: Tensor, paths: Sequence[str], classes: Sequence[str]
+) -> list[Suspect]:
+    """List the images that another class explains better, the least likely label first.
+
+    Args:
+        probabilities: Out-of-fold probabilities ``(n, C)`` for one chunk of images after another.
+        labels: Shape ``(N,)``.
+    """
+    parts, done = [], 0
+    for chunk in probabilities:
+        own = chunk.gather(1, labels[done : done + len(chunk), None])[:, 0]
+        parts.append((own, *chunk.max(1)))
+        done += len(chunk)
+    own, best, likelier = map(torch.cat, zip(*parts, strict=True))
+    order = own.argsort(stable=True)
+    return [
+        Suspect(paths[i], classes[labels[i]], classes[likelier[i]], float(own[i]), float(best[i]))
+        for i in order[best[order] > own[order]].tolist()
+    ]
+
+
+def write_suspects(suspects: Sequence[Suspect], path: Path) -> None:
+    """Write them as a CSV that spreadsheets read as text."""
+    rows = [[*map(as_text, row[:3]), *(f"{chance:.6f}" for chance in row[3:])] for row in suspects]
+    # Excel needs the byte order mark for other letters, but it trips up scripts.
+    encoding = "utf-8" if all(cell.isascii() for row in rows for cell in row) else "utf-8-sig"
+    with (
+        writing(path) as partial,
+        partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        csv.writer(file).writerows([Suspect._fields, *rows])
