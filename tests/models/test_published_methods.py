@@ -12,7 +12,7 @@ from mmpretrain_ipe.engine.assembly import build_classifier
 from mmpretrain_ipe.engine.sse_sam import GroupSAMStep
 from mmpretrain_ipe.models.heads.lade_head import lade_regulariser
 from mmpretrain_ipe.models.heads.ldam_head import margin_loss
-from mmpretrain_ipe.models.heads.lsc_head import mean_top_logits
+from mmpretrain_ipe.models.heads.lsc_head import top_logits
 
 COUNTS = [16, 1, 256, 81]
 PRIOR = torch.tensor(COUNTS) / 354
@@ -118,7 +118,7 @@ def test_ncl():
                 )
     torch.testing.assert_close(total(model, features), expected)
     logits = torch.tensor([[[3.0, 1.0, 2.0], [-1.0, 4.0, -2.0]]])
-    assert mean_top_logits(logits, 2).tolist() == [[1.0, 2.0, 1.0]]
+    assert top_logits(logits, 2).tolist() == [[[3, 0, 2], [-1, 4, 0]]]
 
 
 def test_lsc_finds_a_skewed_prior_and_leaves_an_even_one():

@@ -17,7 +17,7 @@ _HEAD_BELOW, _TAIL_FROM = 0.36, 0.7
 _SKEWED = 1.5
 _ENOUGH_ACCURACY = 0.8
 _ESTIMATOR_EPOCHS, _ESTIMATOR_BATCH = 100, 1024
-# The estimator learns from a table of experts x classes x classes numbers.
+# The estimator has 12 x classes x classes weights.
 _MOST_CLASSES = 2000
 
 
@@ -33,12 +33,10 @@ def collaborative_loss(logits: Tensor, targets: Tensor, weight: float) -> Tensor
     return (weight * divergences.sum() - (targets * logs).sum()) / len(targets)
 
 
-def mean_top_logits(logits: Tensor, k: int) -> Tensor:
-    """Zero all but each expert's top k of ``(E, N, C)``, and average the images: ``(E, C)``."""
+def top_logits(logits: Tensor, k: int) -> Tensor:
+    """Zero all but the k highest of logits ``(..., C)``."""
     values, places = logits.topk(k)
-    experts, images, classes = logits.shape
-    sums = logits.new_zeros(experts, classes).scatter_add_(1, places.flatten(1), values.flatten(1))
-    return sums / max(1, images)
+    return torch.zeros_like(logits).scatter_(-1, places, values)
 
 
 @MODELS.register_module()
@@ -71,9 +69,11 @@ class LSCHead(LinearExpertHead):
         counts = torch.tensor(class_counts)
         self.register_buffer("log_counts", counts.clamp(min=1).log(), persistent=False)
         self.register_buffer("positions", class_positions(counts), persistent=False)
-        widths = (num_experts * classes, 300, 300, 100)
-        hidden = [(nn.Linear(*widths[i : i + 2]), nn.ReLU()) for i in range(3)]
-        self.estimator = nn.Sequential(*sum(hidden, ()), nn.Linear(widths[-1], classes))
+        self.estimator = nn.Sequential(
+            nn.Linear(num_experts * classes, 3 * classes),
+            nn.ReLU(),
+            nn.Linear(3 * classes, classes),
+        )
         self.estimator.requires_grad_(False)
 
     def losses(
@@ -95,9 +95,10 @@ class LSCHead(LinearExpertHead):
         """
         with torch.no_grad():
             logits = self.training_logits(features)
-            k = self._least_k(logits.mean(0), labels)
-            by_class = [logits[:, labels == label] for label in range(len(self.positions))]
-            means = torch.stack([mean_top_logits(each, k) for each in by_class])
+            top = torch.stack([top_logits(each, self._least_k(each, labels)) for each in logits], 1)
+            classes = len(self.positions)
+            means = top.new_zeros(classes, *top.shape[1:]).index_add_(0, labels, top)
+            means /= labels.bincount(minlength=classes).clamp(min=1)[:, None, None]
             slopes = torch.arange(10, 1001, device=means.device).div(10).log()
             priors = (torch.cat([-slopes, slopes])[:, None] * self.positions).softmax(1)
             inputs = priors @ means.flatten(1)
@@ -110,17 +111,17 @@ class LSCHead(LinearExpertHead):
         self.estimator.requires_grad_(False)
 
     def _least_k(self, logits: Tensor, labels: Tensor) -> int:
-        """The first k whose top-k accuracy suffices, with the classes weighted as in training."""
+        """The least k whose top-k accuracy suffices, with the classes weighted as in training."""
         ranks = (logits > logits.gather(1, labels[:, None])).sum(1)
         weights = self.log_counts.exp()[labels] / labels.bincount()[labels]
-        enough = _ENOUGH_ACCURACY * weights.sum()
-        return next(k for k in self.top_ks if weights[ranks < k].sum() > enough)
+        accuracies = ranks.bincount(weights).cumsum(0) / weights.sum()
+        return int((accuracies <= _ENOUGH_ACCURACY).sum()) + 1
 
     @torch.no_grad()
     def estimate_prior(self, features: Tensor) -> Tensor:
         """log q ``(C,)`` for the features of unlabelled images: uniform unless clearly skewed."""
         logits = self.training_logits(features)
-        inputs = torch.stack([mean_top_logits(logits, k) for k in self.top_ks])
+        inputs = torch.stack([top_logits(logits, k).mean(1) for k in self.top_ks])
         prior = self.estimator(inputs.flatten(1)).softmax(1).mean(0)
         in_head, in_tail = self.positions < _HEAD_BELOW, self.positions >= _TAIL_FROM
         head, tail = prior[in_head].mean(), prior[in_tail].mean()
