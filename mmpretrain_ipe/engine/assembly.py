@@ -31,10 +31,14 @@ def build_classifier(config: Mapping[str, Any], facts: Mapping[str, Any]) -> IPE
             "a wrapped model, as for --tta, is not supported. Use our tools/test.py --tta."
         )
     config = {**config, **{name: facts[name] for name in (*FACTS, "drawn_counts") if name in facts}}
-    if config.get("type") in (None, "ImageClassifier"):
-        config["type"] = "IPEClassifier"
     with config_errors("model"), DefaultScope.overwrite_default_scope("mmpretrain"):
-        return MODELS.build(config)
+        return MODELS.build(with_our_type(config))
+
+
+def with_our_type(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's config with ``IPEClassifier`` in place of MMPretrain's own classifier."""
+    stock = config.get("type") in (None, "ImageClassifier")
+    return {**config, "type": "IPEClassifier"} if stock else dict(config)
 
 
 def without_facts(config: Mapping[str, Any]) -> dict[str, Any]:

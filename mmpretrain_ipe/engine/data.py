@@ -114,8 +114,16 @@ class RunData:
             return {**inner, "split": split, "classes": classes}
 
         config = map_innermost(with_images, with_decoding(config, self.decoding))
-        with config_errors("dataset"):
-            return unwrap(DATASETS.build(config))
+        try:
+            with config_errors("dataset"):
+                return unwrap(DATASETS.build(config))
+        except ValueError as error:
+            if "meta information" not in str(error):
+                raise
+            raise UserError(
+                "the parts of a ConcatDataset differ in their classes or other metainfo. Give "
+                "them all the same classes, in the same order."
+            ) from error
 
     def _split(self, name: Any) -> tuple[Split, Sequence[str]]:
         if name != "test" or self.trained_on is None:

@@ -12,7 +12,7 @@ from wrapt import patch_function_wrapper
 
 from mmpretrain_ipe.datasets.dataset import is_ours, prepare_transforms
 from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
-from mmpretrain_ipe.engine.assembly import FACTS, without_facts
+from mmpretrain_ipe.engine.assembly import FACTS, with_our_type, without_facts
 from mmpretrain_ipe.engine.calibration import new_steerer
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, restore, upgraded
 from mmpretrain_ipe.errors import UserError
@@ -26,7 +26,7 @@ _FILE = "the checkpoint"
 def saved_config(config: Config, model: IPEClassifier, decoding: Decoding) -> str:
     """The text of a run's config, completed for tools that build its parts without the runner."""
     config = deepcopy(config)
-    config.model = {**without_facts(config.model), "type": type(model).__name__}
+    config.model = with_our_type(without_facts(config.model))
     if loader := config.get("test_dataloader"):
         loader.pop("cache", None)  # torch's DataLoader would refuse it.
         loader.sampler = loader.get("sampler") or dict(type="DefaultSampler", shuffle=False)

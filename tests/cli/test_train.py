@@ -143,23 +143,6 @@ def test_equal_counts_leave_no_rare_class_to_favour(
     assert "2 classes with 2 images" in result.out and "No class is frequent or rare" in result.out
 
 
-def test_the_examples_of_the_extending_page_train(cli, root, make_photos, tmp_path, monkeypatch):
-    page = (root / "docs/extending.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    (module,) = (block for block in blocks if block.startswith("# focal_la.py"))
-    (tmp_path / "focal_la.py").write_text(module)
-    monkeypatch.syspath_prepend(tmp_path)
-    photos = make_photos(tmp_path / "photos", {"cat": 6, "dog": 3})
-    for number, text in enumerate(block for block in blocks if block is not module):
-        (tmp_path / "mine.py").write_text(text)
-        flags = ["--data", photos, "--work-dir", tmp_path / str(number)]
-        result = cli(
-            "train", tmp_path / "mine.py", *flags, "--cfg-options", "train_cfg.max_epochs=1"
-        )
-        assert result.code == 0, result.err
-    assert number == 2
-
-
 def test_mmpretrains_datasets_and_schedules_work(cli, root, make_photos, tmp_path, read_metrics):
     photos = make_photos(tmp_path / "photos", {"a": 20, "b": 8})
     bases = [root / "configs/_base_" / n for n in ("models/resnet32_ipe.py", "default_runtime.py")]

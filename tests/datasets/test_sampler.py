@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from mmpretrain_ipe.datasets.sampler import RepeatingSampler
+from mmpretrain_ipe.datasets.dataset import LongTailDataset
+from mmpretrain_ipe.datasets.sampler import ClassBalancedSampler, RepeatingSampler
+from mmpretrain_ipe.datasets.sources import Split
 
 
 @pytest.mark.parametrize(("size", "draws"), [(30, {3, 4}), (100, {1}), (250, {1})])
@@ -21,3 +23,13 @@ def test_processes_share_one_epoch(monkeypatch):
         monkeypatch.setattr("mmengine.dataset.sampler.get_dist_info", lambda r=rank: (r, 2))
         parts += RepeatingSampler(range(5), at_least=20, seed=0)
     assert np.bincount(parts).tolist() == [4] * 5
+
+
+def test_class_balanced_epochs_draw_each_class_equally_and_reach_every_image():
+    labels = np.array([2, 0, 0, 0, 0, 0, 2, 5])
+    dataset = LongTailDataset(Split(np.zeros((8, 1, 1, 3)), labels))
+    sampler = ClassBalancedSampler(dataset, size=300, seed=0)
+    first = list(sampler)
+    sampler.set_epoch(1)
+    assert np.bincount(labels[first]).tolist() == [100, 0, 100, 0, 0, 100]
+    assert set(first) == set(range(8)) and first != list(sampler)

@@ -74,6 +74,13 @@ def test_joined_sets_train_and_count_each_test_image(build, make_photos, tmp_pat
     assert runner.metrics["confusion_matrix/result"].sum(1).tolist() == [52] * 10
 
 
+def test_joined_sets_need_the_same_classes(build, make_photos, tmp_path):
+    theirs = dict(type="CustomDataset", data_root=str(make_photos(tmp_path / "cats", {"cat": 1})))
+    joined = instead(dict(type="ConcatDataset", datasets=[split("train"), theirs]))
+    with pytest.raises(UserError, match="same classes"):
+        build({"train_dataloader.dataset": joined})
+
+
 def test_test_images_are_not_repeated(build):
     wrapped = instead(dict(type="RepeatDataset", times=2, dataset=split("test")))
     with pytest.raises(UserError, match="RepeatDataset repeats validation or test images"):

@@ -69,7 +69,7 @@ def preferring(preference):
     return dict(custom_hooks=[dict(type="TextPreferenceHook", preference=preference)])
 
 
-def test_the_hook_steers_a_stock_classifier(stock, capfd):
+def test_the_hook_steers_a_stock_classifier(stock):
     runner = stock(**preferring([{"kind": "share", "classes": ["cat"], "value": 0}]))
     runner.train()
     said = runner.test()["confusion_matrix/result"].sum(0)
@@ -83,6 +83,11 @@ def test_a_target_is_met_on_validation_images_but_never_on_test_images(stock):
     assert stock(**target).test()["confusion_matrix/result"][2, 2] >= 5
     with pytest.raises(PreferenceError, match="needs held-out images"):
         stock(val="test", **target).test()
+
+
+def test_auto_reads_the_test_images_first(stock, capfd):
+    assert stock(**preferring("auto")).test()["confusion_matrix/result"].sum() == 24
+    assert "estimated from 24 unlabelled images" in capfd.readouterr().out
 
 
 def test_expanded_labels_reach_a_stock_head_as_soft_labels(stock, tmp_path):

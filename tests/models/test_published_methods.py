@@ -131,6 +131,14 @@ def test_lsc_finds_a_skewed_prior_and_leaves_an_even_one():
         assert (prior - counts / counts.sum()).abs().sum() < 0.1
 
 
+@pytest.mark.parametrize("kind", ["CausalHead", "LADEHead", "LSCHead", "MiSLASHead", "RIDEHead"])
+def test_a_step_reads_no_value_and_leaves_no_device(kind):
+    # A CUDA graph needs both, and so do tensors on the meta device.
+    model, batch = head(kind).to("meta"), torch.empty(6, 4, device="meta")
+    total(model, batch, batch).backward()
+    assert all(weight.grad is not None for weight in model.parameters() if weight.requires_grad)
+
+
 def test_sse_sam_sums_each_groups_gradient_at_its_own_perturbed_weights():
     torch.manual_seed(0)
     model = build_classifier(

@@ -48,6 +48,8 @@ class LSCHead(LinearExpertHead):
     Args:
         distillation: Weight of the KL divergences between the experts.
         hard_share: The share of the classes, the label among them, in the loss on hard classes.
+        top_ks: How many logits of a test image the estimator is tried with. The default is 4%,
+            10%, 20%, ... of the classes, which misleads it if they are few.
     """
 
     log_counts: Tensor
@@ -60,12 +62,13 @@ class LSCHead(LinearExpertHead):
         num_experts: int = 3,
         distillation: float = 0.3,
         hard_share: float = 0.3,
+        top_ks: Sequence[int] | None = None,
     ) -> None:
         if (classes := len(class_counts)) > _MOST_CLASSES:
             raise UserError(f"LSCHead takes up to {_MOST_CLASSES:,} classes, not {classes:,}.")
         super().__init__(in_channels, class_counts, (1.0,) * num_experts, distillation=distillation)
         self.hard_classes = min(classes, max(2, round(hard_share * classes)))
-        self.top_ks = sorted({max(1, round(share * classes)) for share in _TOP_SHARES})
+        self.top_ks = top_ks or sorted({max(1, round(share * classes)) for share in _TOP_SHARES})
         counts = torch.tensor(class_counts)
         self.register_buffer("log_counts", counts.clamp(min=1).log(), persistent=False)
         self.register_buffer("positions", class_positions(counts), persistent=False)
@@ -133,4 +136,6 @@ class LSCHead(LinearExpertHead):
         else:
             return torch.zeros_like(prior).log_softmax(0)
         shares = inputs[..., group].sum((1, 2)) / inputs.sum((1, 2))
-        return self.estimator(inputs[shares.topk(count).indices].mean(0).flatten()).log_softmax(0)
+        return self.estimator(
+            inputs[shares.argsort(descending=True)[:count]].mean(0).flatten()
+        ).log_softmax(0)
