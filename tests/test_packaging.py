@@ -2,12 +2,14 @@ import ast
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from importlib.metadata import distributions, packages_distributions
 from pathlib import Path
 
 import pytest
+import urllib3
 
 import mmpretrain_ipe
 from mmpretrain_ipe.apis.configs import load_config
@@ -86,6 +88,18 @@ def test_every_way_to_install_carries_all_files_and_runs_elsewhere(root, tiny, t
     command = (wheel / "bin/mmpretrain-ipe", "train", "ipe/resnet20_digitslt", *tiny.flags)
     assert "seed 77" in run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path})
     assert (tmp_path / "work_dirs/resnet20_digitslt/metrics.json").is_file()
+
+    command = (command[0], "serve", "work_dirs/resnet20_digitslt", "--port", "0")
+    options = dict(cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, text=True)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as server:
+        try:
+            ready = next(line for line in server.stdout if line.startswith("Serving"))
+            url = re.search(r"http://127\.0\.0\.1:\d+/", ready)[0]
+            assert b"Say what matters" in urllib3.request("GET", url).data
+            assert urllib3.request("GET", f"{url}page/pictures/0").status == 200
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert server.returncode == 130
 
 
 @pytest.mark.parametrize("installed", ["mmcv", "mmcv-lite"])

@@ -76,6 +76,7 @@ def write_report(
     title, labels = model_title(path), torch.tensor(split.labels)
     groups = torch.from_numpy(split.group_numbers())
     findings = examine(steerer, policy, features, labels, title, notes, preference, groups)
+    findings = replace(findings, read_with=reading_files(names, reader))
     return Report(page, write_page(findings, page), notes)
 
 
@@ -88,6 +89,12 @@ def model_file(checkpoint: str | Path) -> Path:
 def model_title(path: Path) -> str:
     """Name a model by its folder and file."""
     return "/".join(path.absolute().parts[-2:])
+
+
+def reading_files(names: Names | None, reader: str | Path | None) -> dict[str, str]:
+    """The options that another command needs to read a sentence the same way."""
+    given = {"--names": names, "--reader": reader}
+    return {option: str(file) for option, file in given.items() if isinstance(file, str | Path)}
 
 
 def check_page(page: Path, inputs: Sequence[object]) -> None:

@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mmpretrain_ipe.serving.responses import refusal
 
 # They keep other pages from embedding or framing an answer, and a disk cache from keeping it.
 _HEADERS = {
@@ -75,12 +77,6 @@ class Access:
 
     def _is_token(self, given: str) -> bool:
         return self.token is not None and compare_digest(given.encode(), self.token.encode())
-
-
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    """An error in FastAPI's own form."""
-    # A request's text, which a message may quote, can hold half of a surrogate pair.
-    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status, headers)
 
 
 def _host_name(host: str) -> str:

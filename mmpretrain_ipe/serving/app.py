@@ -6,15 +6,16 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from mmpretrain_ipe import __version__
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.preference.rules_file import to_plain
 from mmpretrain_ipe.serving import schemas
-from mmpretrain_ipe.serving.access import Access, refusal
+from mmpretrain_ipe.serving.access import Access
 from mmpretrain_ipe.serving.limits import Admission
 from mmpretrain_ipe.serving.page import page_routes
+from mmpretrain_ipe.serving.responses import Json, refusal
 from mmpretrain_ipe.serving.service import Service
 from mmpretrain_ipe.serving.uploads import receiving
 from mmpretrain_ipe.serving.wishes import Wish
@@ -55,12 +56,12 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         for result, name in zip(results, upload.names, strict=True):
             scores = result["pred_scores"]
             result.update(path=name, pred_scores=None if scores is None else scores.tolist())
-        return JSONResponse({"results": results})
+        return Json({"results": results})
 
     @app.post("/steer", response_model=schemas.Steering, responses=_REFUSALS)
-    async def steer(body: schemas.SteerRequest) -> dict[str, Any]:
+    async def steer(body: schemas.SteerRequest) -> Response:
         """Read a preference and say what it does. It changes nothing for other requests."""
-        return await service.steering(_steer, service, body.preference)
+        return Json(await service.steering(_steer, service, body.preference))
 
     @app.get("/classes")
     async def classes() -> list[str]:

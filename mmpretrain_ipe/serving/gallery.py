@@ -66,7 +66,7 @@ class Gallery:
         text = StringIO()
         csv.writer(text).writerows([COLUMNS, *(map(as_text, row.cells) for row in rows)])
         with replacing(self.file) as partial:
-            partial.write_bytes(text.getvalue().encode("utf-8-sig", "backslashreplace"))
+            partial.write_bytes(text.getvalue().encode("utf-8-sig", "replace"))
         self.corrections, picture.label = Corrections(rows), label
 
     def shrunk(self, source: str | np.ndarray, side: int) -> Image.Image:

@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mmpretrain_ipe.serving.access import refusal
+from mmpretrain_ipe.serving.responses import refusal
 
 MAX_IMAGES = 256
 MAX_UPLOAD_BYTES = 200 * 10**6

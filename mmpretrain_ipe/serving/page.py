@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 from fastapi import APIRouter, HTTPException, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, Response
 
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.preference.rules_file import rules_text, to_plain
 from mmpretrain_ipe.serving.gallery import for_browser
 from mmpretrain_ipe.serving.photos import inspect
 from mmpretrain_ipe.serving.pictures import PicturesRequest, correct, list_pictures
+from mmpretrain_ipe.serving.responses import Json
 from mmpretrain_ipe.serving.schemas import SteerRequest
 from mmpretrain_ipe.serving.service import Service
 from mmpretrain_ipe.serving.uploads import receiving
@@ -49,15 +50,15 @@ def page_routes(service: Service) -> APIRouter:
 
     @router.get("/page/data")
     async def data() -> Response:
-        return JSONResponse(await service.steering(_data, service))
+        return Json(await service.steering(_data, service))
 
     @router.post("/page/wish")
     async def wish(body: SteerRequest) -> Response:
-        return JSONResponse(await service.steering(_wish, service, body.preference))
+        return Json(await service.steering(_wish, service, body.preference))
 
     @router.post("/page/curve")
     async def curve(body: CurveRequest) -> Response:
-        return JSONResponse(await service.steering(_curve, service, body))
+        return Json(await service.steering(_curve, service, body))
 
     @router.post("/page/default")
     async def save(body: SteerRequest) -> None:
@@ -65,7 +66,7 @@ def page_routes(service: Service) -> APIRouter:
 
     @router.post("/page/pictures")
     async def pictures(body: PicturesRequest) -> Response:
-        return JSONResponse(await service.steering(list_pictures, service, body))
+        return Json(await service.steering(list_pictures, service, body))
 
     def checked(number: int) -> int:
         if number not in range(len(gallery.pictures)):
@@ -80,14 +81,14 @@ def page_routes(service: Service) -> APIRouter:
 
     @router.post("/page/pictures/{number}/label/{label}")
     async def relabel(number: int, label: int) -> Response:
-        return JSONResponse(await service.steering(correct, service, checked(number), label))
+        return Json(await service.steering(correct, service, checked(number), label))
 
     @router.post("/page/photo")
     async def photo(request: Request, heat: bool = False) -> Response:
         async with receiving(request) as upload:
             if len(upload.files) > 1:
                 raise UserError("the page sends one photo at a time. Use /predict for more.")
-            return JSONResponse(await inspect(service, upload.files[0], upload.wish, heat))
+            return Json(await inspect(service, upload.files[0], upload.wish, heat))
 
     return router
 
@@ -130,11 +131,12 @@ def _wish(service: Service, wish: Wish) -> dict[str, Any]:
     if evidence:
         answer = outcome_data(evidence.findings, evidence.outcome(policy), value, "")
         answer |= evidence.counts(policy, ())
+    files = service.read_with if policy.preference.text else {}
     places = policy.scoring.places
     # Without its sentence, a vector is not corrected for the model again.
     rules = {**to_plain(policy.preference), "text": None, "vector": policy.vector.tolist()}
     return answer | dict(
-        option="" if wish is None else option_for(value),
+        option="" if wish is None else option_for(value, files),
         reading=policy.reading,
         outlook=policy.outlook,
         rules=rules,

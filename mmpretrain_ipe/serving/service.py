@@ -13,7 +13,13 @@ from torch import Tensor
 from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.apis.outcomes import find_outcomes
 from mmpretrain_ipe.apis.prediction.results import Result, to_results
-from mmpretrain_ipe.apis.report import encode_split, model_file, model_title, read_test_split
+from mmpretrain_ipe.apis.report import (
+    encode_split,
+    model_file,
+    model_title,
+    read_test_split,
+    reading_files,
+)
 from mmpretrain_ipe.apis.steering import save_default
 from mmpretrain_ipe.datasets.sources import Split
 from mmpretrain_ipe.datasets.sources.corrections import CORRECTIONS_FILE
@@ -64,7 +70,7 @@ class Service:
         if held_out := steerer.fitted.labelled:
             held_out = Rehearsed.of(held_out, len(steerer.classes))
             steerer.adopt(replace(steerer.fitted, labelled=held_out))
-        self.wishes = Wishes(steerer)
+        self.wishes, self.read_with = Wishes(steerer), reading_files(names, reader)
 
         self._features: Tensor | None = None
         split = self._read_test_images(data) if with_data else Split()

@@ -52,9 +52,9 @@ def page_data(findings: Findings) -> dict[str, Any]:
     )
 
 
-def option_for(value: str) -> str:
-    """What to add to a command for a preference."""
-    return shlex.join(["--preference", value])
+def option_for(value: str, files: Mapping[str, str]) -> str:
+    """What to add to a command for a preference, with the options whose files it is read by."""
+    return shlex.join(["--preference", value, *(word for pair in files.items() for word in pair)])
 
 
 def outcome_data(
@@ -70,7 +70,7 @@ def outcome_data(
     return dict(
         title=title,
         value=value,
-        option=option_for(value),
+        option=option_for(value, findings.read_with if outcome is findings.chosen else {}),
         scores=outcome.scores,
         intervals={key: [round(end, 1) for end in ends] for key, ends in outcome.intervals.items()},
         trade=describe_trade(findings, outcome),

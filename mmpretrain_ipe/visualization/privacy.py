@@ -24,6 +24,7 @@ def without_machine_paths(findings: Findings) -> Findings:
         notes=[shorten_paths(note) for note in findings.notes],
         reading=[shorten_paths(line) for line in findings.reading],
         request=request,
+        read_with={option: Path(file).name for option, file in findings.read_with.items()},
     )
 
 

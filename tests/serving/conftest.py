@@ -39,8 +39,9 @@ def serving():
 @pytest.fixture(scope="session")
 def server(digits, tmp_path_factory):
     """The digits model, with a group of classes. Tests must leave it as they found it."""
-    checkpoint = shutil.copy(digits.checkpoint, tmp_path_factory.mktemp("served"))
-    service = Service(checkpoint, names={"8": ["loops"], "9": ["loops"]})
+    folder = tmp_path_factory.mktemp("served")
+    (folder / "names.csv").write_text("class,group\n8,loops\n9,loops\n")
+    service = Service(shutil.copy(digits.checkpoint, folder), names=folder / "names.csv")
     with closing(service), _serving(service) as served:
         yield served
 

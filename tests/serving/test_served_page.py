@@ -81,7 +81,7 @@ def test_wishes_by_keyboard_stand_side_by_side_and_a_refusal_changes_nothing(ser
         wish(page, numbers)
     assert page.locator("#recent tbody tr").first.locator("td").last.inner_text() == str(first[0])
     page.locator("#recent").get_by_role("button", name="never miss 9").press("Enter")
-    expect(page.locator("#option")).to_have_text("--preference 'never miss 9'")
+    expect(page.locator("#option")).to_contain_text("--preference 'never miss 9' --names ")
     assert counts(page) == first and page.locator("#recent .current :focus").count() == 1
 
     page.fill("#sentence", "1,2")

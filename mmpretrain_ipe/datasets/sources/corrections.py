@@ -4,11 +4,12 @@ A row finds its image by name and content, so it holds after the data has moved,
 applied to another image of that name.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
@@ -143,7 +144,8 @@ def _correction(row: Row, header: Sequence[str], file: Path) -> Correction:
 
 
 def _name(path: str) -> str:
-    return PureWindowsPath(path).name
+    """A file's name as a table holds it, whichever system wrote the path."""
+    return re.split(r"[/\\]", path.encode(errors="replace").decode())[-1]
 
 
 def _fingerprint(image: str | np.ndarray) -> int:
