@@ -28,15 +28,10 @@ def find_outcomes(
     steerer: Steerer,
     policy: Policy,
     images: Labelled,
-    unfamiliar: Tensor,
     title: str,
     notes: Sequence[str],
 ) -> Findings:
-    """Label the images under a policy, in every scenario, and at every stop of the sliders.
-
-    Args:
-        unfamiliar: Whether each image is unlike all training images, shape ``(N,)``.
-    """
+    """Label the images under a policy, in every scenario, and at every stop of the sliders."""
     scoring, counts = steerer.scoring, steerer.scoring.counts
     control = choose_control(len(images), len(counts))
     vectors = torch.tensor([*(scenario.vector for scenario in SCENARIOS), *control.vectors])
@@ -46,6 +41,10 @@ def find_outcomes(
         labels.append(torch.cat([decision.labels[None], scoring.labels(logits, vectors)]))
         flags.append(decision.needs_review)
     first, *rest = (judge(predicted, images, counts) for predicted in torch.cat(labels, 1))
+    unfamiliar = images.unfamiliar
+    if unfamiliar is None:
+        unfamiliar = torch.zeros(len(images), dtype=torch.bool)
+    flagged = torch.cat(flags) | (unfamiliar & policy.review.strangers)
     applied = scenario_vectors(steerer, SCENARIOS)
     return Findings(
         title=title,
@@ -57,7 +56,7 @@ def find_outcomes(
         reading=policy.reading,
         outlook=policy.outlook if policy.reading else (),
         vector=tuple(policy.vector.tolist()),
-        chosen=replace(first, needs_review=torch.cat(flags) | unfamiliar, sets=policy.sets),
+        chosen=replace(first, needs_review=flagged, sets=policy.sets),
         by_scenario=rest[: len(SCENARIOS)],
         control=control,
         by_stop=rest[len(SCENARIOS) :],

@@ -19,6 +19,7 @@ from mmpretrain_ipe.engine.checkpoint import MODEL_FILE, Checkpoint, seen_images
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.features import FeatureStore, extract
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.evaluation.suspects import SUSPECTS_FILE, Suspect, read_suspects
 from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.fileio.outputs import check_output
 from mmpretrain_ipe.models.classifier import IPEClassifier
@@ -29,8 +30,9 @@ from mmpretrain_ipe.steering.labelled import Labelled
 from mmpretrain_ipe.steering.policy import Policy
 from mmpretrain_ipe.steering.scenario_vectors import scenario_vectors
 from mmpretrain_ipe.steering.steerer import Steerer
-from mmpretrain_ipe.visualization.findings import Findings
+from mmpretrain_ipe.visualization.findings import Findings, SuspectLabel
 from mmpretrain_ipe.visualization.page import figure_paths, write_page
+from mmpretrain_ipe.visualization.privacy import short_name
 
 _BATCH_SIZE = 64
 
@@ -75,7 +77,10 @@ def write_report(
     policy = policy or steerer.steer(preference, features)
     title, labels = model_title(path), torch.tensor(split.labels)
     groups = torch.from_numpy(split.group_numbers())
+    suspects, problems = suspects_beside(path, steerer.classes)
+    notes = [*notes, *problems]
     findings = examine(steerer, policy, features, labels, title, notes, preference, groups)
+    findings = with_training_results(findings, stored, suspects)
     findings = replace(findings, read_with=reading_files(names, reader))
     return Report(page, write_page(findings, page), notes)
 
@@ -95,6 +100,23 @@ def reading_files(names: Names | None, reader: str | Path | None) -> dict[str, s
     """The options that another command needs to read a sentence the same way."""
     given = {"--names": names, "--reader": reader}
     return {option: str(file) for option, file in given.items() if isinstance(file, str | Path)}
+
+
+def suspects_beside(path: Path, classes: Sequence[str]) -> tuple[list[Suspect], list[str]]:
+    """A model's suspect labels or, if their file cannot be read, a note on that."""
+    file = path.with_name(SUSPECTS_FILE)
+    try:
+        return read_suspects(file, classes) if file.exists() else [], []
+    except UserError as error:
+        return [], [f"The suspect labels are not shown: {error}"]
+
+
+def with_training_results(
+    findings: Findings, stored: Checkpoint, suspects: Sequence[Suspect]
+) -> Findings:
+    """Add what cross-validation found about the training images."""
+    labels = [SuspectLabel(short_name(s.path), s.label, s.likelier) for s in suspects]
+    return replace(findings, suspects=labels, cross_validated=stored["cross_validated"])
 
 
 def check_page(page: Path, inputs: Sequence[object]) -> None:
@@ -121,9 +143,9 @@ def examine(
         groups: Numbers from 0, equal for the images of one patient, object or scene. ``(N,)``.
     """
     groups = torch.arange(len(labels)) if groups is None else groups
-    images = Labelled(steerer.scoring.head, inputs, labels, groups)
-    unfamiliar = steerer.scoring.unfamiliar(inputs)
-    findings = find_outcomes(steerer, policy, images, unfamiliar, title, notes)
+    scoring = steerer.scoring
+    images = Labelled(scoring.head, inputs, labels, groups, scoring.unfamiliar(inputs))
+    findings = find_outcomes(steerer, policy, images, title, notes)
     return replace(findings, request=_as_typed(request, policy))
 
 

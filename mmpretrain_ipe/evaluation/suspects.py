@@ -8,8 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.fileio.images import has_image_suffix
+from mmpretrain_ipe.fileio.numbers import parse_number
 from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.fileio.rows import as_text
+from mmpretrain_ipe.fileio.tables import read_table
 
 SUSPECTS_FILE = "suspects.csv"
 
@@ -56,3 +60,24 @@ def write_suspects(suspects: Sequence[Suspect], path: Path) -> None:
         partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
     ):
         csv.writer(file).writerows([Suspect._fields, *rows])
+
+
+def read_suspects(path: Path, classes: Sequence[str]) -> list[Suspect]:
+    """Read that file, which a user may have worked through in a spreadsheet."""
+    table = read_table(
+        path, lambda row: any(map(has_image_suffix, row.cells)), Suspect._fields.__contains__
+    )
+    if missing := [title for title in Suspect._fields if title not in table.header.cells]:
+        raise UserError(f"{path} has no column {missing[0]}.")
+    columns, known, suspects = (
+        list(map(table.header.cells.index, Suspect._fields)),
+        set(classes),
+        [],
+    )
+    for row in table.rows:
+        image, label, likelier, *cells = map(row.cell, columns)
+        own, best = map(parse_number, cells)
+        if own is None or best is None or not {label, likelier} <= known:
+            raise UserError(f"{path}, line {row.line}, is not as this model's training wrote it.")
+        suspects.append(Suspect(image, label, likelier, own, best))
+    return suspects

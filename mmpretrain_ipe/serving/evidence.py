@@ -57,9 +57,7 @@ class Evidence:
     def trial(self, policy: Policy) -> Trial:
         """A policy's answer for each image."""
         if self._last is None or self._last[0] is not policy:
-            trial = Trial.run(policy, self.images)
-            flagged = trial.needs_review | self.findings.unfamiliar.numpy()
-            self._last = policy, replace(trial, needs_review=flagged)
+            self._last = policy, Trial.run(policy, self.images)
         return self._last[1]
 
     def outcome(self, policy: Policy) -> Outcome:

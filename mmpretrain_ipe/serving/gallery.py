@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mmpretrain_ipe.apis.prediction.table import as_text
 from mmpretrain_ipe.datasets.sources.corrections import COLUMNS, Correction, Corrections
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.decoding import Decoding
 from mmpretrain_ipe.fileio.files import replacing
 from mmpretrain_ipe.fileio.images import load_image
+from mmpretrain_ipe.fileio.rows import as_text
+from mmpretrain_ipe.visualization.privacy import short_name
 
 # JPEG would smear an image this small, which the page then enlarges.
 _LOSSLESS_UP_TO = 128
@@ -74,11 +75,6 @@ class Gallery:
         image = load_image(source, side, self.decoding)
         image.thumbnail((side, side))
         return image
-
-
-def short_name(path: str) -> str:
-    """An image's folder, which is often its class, and its name."""
-    return "/".join(Path(path).parts[-2:])
 
 
 def for_browser(image: Image.Image) -> tuple[bytes, str]:

@@ -44,6 +44,7 @@ class Prediction(BaseModel):
     pred_scores: list[float] | None = Field(description="In the order of /classes.")
     probability: float | None = Field(description="The chance that the label is right.")
     needs_review: bool
+    unfamiliar: bool = Field(description="Whether it is unlike all training images.")
 
 
 class Predictions(BaseModel):

@@ -1,6 +1,7 @@
 """A model that is open for requests, with the images that the page shows."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,22 +11,18 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from mmpretrain_ipe.apis import report
 from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.apis.outcomes import find_outcomes
 from mmpretrain_ipe.apis.prediction.results import Result, to_results
-from mmpretrain_ipe.apis.report import (
-    encode_split,
-    model_file,
-    model_title,
-    read_test_split,
-    reading_files,
-)
 from mmpretrain_ipe.apis.steering import save_default
 from mmpretrain_ipe.datasets.sources import Split
 from mmpretrain_ipe.datasets.sources.corrections import CORRECTIONS_FILE
 from mmpretrain_ipe.datasets.transforms.loading import decoding_of
 from mmpretrain_ipe.engine.assembly import load_model
+from mmpretrain_ipe.engine.checkpoint import read_checkpoint
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.evaluation.suspects import Suspect
 from mmpretrain_ipe.preference.names_file import Names
 from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.preference.reading import AUTO
@@ -62,20 +59,20 @@ class Service:
         names: Names | None = None,
         device: str | None = None,
     ) -> None:
-        self.path = model_file(checkpoint)
-        self.title, self.notes = model_title(self.path), list[str]()
+        self.path = report.model_file(checkpoint)
+        self.title, self.notes = report.model_title(self.path), list[str]()
         self.inferencer = IPEInferencer(self.path, device, reader, verbose=False, names=names)
         self._written = self.path.stat().st_mtime_ns
         self.steerer = steerer = self.inferencer.steerer
         if held_out := steerer.fitted.labelled:
             held_out = Rehearsed.of(held_out, len(steerer.classes))
             steerer.adopt(replace(steerer.fitted, labelled=held_out))
-        self.wishes, self.read_with = Wishes(steerer), reading_files(names, reader)
+        self.wishes, self.read_with = Wishes(steerer), report.reading_files(names, reader)
 
         self._features: Tensor | None = None
         split = self._read_test_images(data) if with_data else Split()
+        self.suspects = self._read_suspects() if with_data else []
         self.evidence = self._gather_evidence(split)
-        self.suspects: list[Any] = []
         labels = (steerer.classes[label] for label in split.labels)
         self.gallery = Gallery(
             [
@@ -93,21 +90,32 @@ class Service:
         # The inferencer has folded its batch norms, so training's cached features are not its own.
         model, pipeline, stored = load_model(self.path)
         try:
-            split, self.notes = read_test_split(stored, data, self.path)
+            split, self.notes = report.read_test_split(stored, data, self.path)
         except UserError as error:
             if data is not None:
                 raise
             # A model is often deployed far from its data.
             self.notes = [f"There are no test images to show: {error}"]
             return Split()
-        self._features = encode_split(model, pipeline, split, stored)
+        self._features = report.encode_split(model, pipeline, split, stored)
         return split
+
+    def _read_suspects(self) -> list[Suspect]:
+        suspects, problems = report.suspects_beside(self.path, self.steerer.classes)
+        present = [suspect for suspect in suspects if os.path.isfile(suspect.path)]  # noqa: PTH113 (never raises)
+        if gone := len(suspects) - len(present):
+            problems.append(
+                f"{gone:,} image(s) with a suspect label have moved, and are not shown."
+            )
+        self.notes += problems
+        return present
 
     def _gather_evidence(self, split: Split) -> Evidence | None:
         steerer, scored = self.steerer, "test images"
         if self._features is not None:
             labels, groups = torch.tensor(split.labels), torch.tensor(split.group_numbers())
-            images = Labelled(steerer.scoring.head, self._features, labels, groups)
+            unfamiliar = steerer.scoring.unfamiliar(self._features)
+            images = Labelled(steerer.scoring.head, self._features, labels, groups, unfamiliar)
             images = Rehearsed.of(images, len(steerer.classes))
         elif steerer.fitted.labelled:
             images, scored = steerer.fitted.labelled, "held-out images"
@@ -117,9 +125,9 @@ class Service:
             )
         else:
             return None
-        unfamiliar = torch.zeros(len(images), dtype=torch.bool)
         policy = self.default_policy()
-        findings = find_outcomes(steerer, policy, images, unfamiliar, self.title, self.notes)
+        findings = find_outcomes(steerer, policy, images, self.title, self.notes)
+        findings = report.with_training_results(findings, read_checkpoint(self.path), self.suspects)
         return Evidence(images, replace(findings, scored=scored))
 
     def warm_up(self) -> None:

@@ -81,6 +81,7 @@ class Findings:
         unfamiliar: Whether each image is unlike all training images, shape ``(N,)``.
         other_names: The classes' other names, which a search also finds.
         suspects: The doubtful training labels, worst first.
+        cross_validated: The ``cv/`` figures of ``metrics.json``, if training found any.
         read_with: The files that the request needs, by option, such as ``--names``.
         scored: What the images are called.
     """
@@ -103,6 +104,7 @@ class Findings:
     unfamiliar: Tensor
     other_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     suspects: Sequence[SuspectLabel] = ()
+    cross_validated: Mapping[str, float] = field(default_factory=dict)
     read_with: Mapping[str, str] = field(default_factory=dict)
     scored: str = "test images"
 

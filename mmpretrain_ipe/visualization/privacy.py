@@ -28,6 +28,12 @@ def without_machine_paths(findings: Findings) -> Findings:
     )
 
 
+def short_name(path: str) -> str:
+    """An image's folder, which is often its class, and its name."""
+    *_, folder, name = "", "", *PureWindowsPath(path).parts
+    return name if folder in ("", "\\", Path.home().name) else f"{folder}/{name}"
+
+
 def shorten_paths(text: str) -> str:
     """Cut each path to its last part. An image keeps its folder too, which is often its class."""
     if not (found := _PATH_START.search(text)):

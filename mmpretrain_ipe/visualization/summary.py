@@ -18,7 +18,7 @@ class Point(NamedTuple):
 
 def summarise(findings: Findings, outcome: Outcome) -> list[Point]:
     """Say how good the model is, how sure that is, where it is weak, and what needs a person."""
-    points = [_right(findings, outcome), _found(outcome), _weakest(findings, outcome)]
+    points = [_right(findings, outcome), _found(findings, outcome), _weakest(findings, outcome)]
     return [*points, _review(findings, outcome)]
 
 
@@ -46,17 +46,21 @@ def _right(findings: Findings, outcome: Outcome) -> Point:
     low, high = outcome.intervals["top1"]
     return Point(
         f"{right:,} of {_plural(total, 'image')} labelled right",
-        f"{detail} Of new images like these, expect {low:.0f} to {high:.0f}% right.",
+        f"{detail} Of new images like these, expect {low:.0f} to {high:.0f}% right. All ranges "
+        "here are 95% intervals.",
     )
 
 
-def _found(outcome: Outcome) -> Point:
+def _found(findings: Findings, outcome: Outcome) -> Point:
     low, high = outcome.intervals["balanced"]
-    return Point(
-        f"{outcome.scores['balanced']:.0f}% of the average class found",
-        f"Here a rare class counts as much as a frequent one. Likely {low:.0f} to {high:.0f}%. "
-        "Ranges are 95% intervals.",
-    )
+    detail = f"Likely {low:.0f} to {high:.0f}%. A rare class counts as much as a frequent one."
+    if folds := findings.cross_validated:
+        value, low, high = (folds[f"cv/balanced{end}"] for end in ("", "_low", "_high"))
+        detail += (
+            f" Cross-validation on {folds['cv/images']:,} training images gave {value:.0f}% "
+            f"({low:.0f} to {high:.0f}), without a preference."
+        )
+    return Point(f"{outcome.scores['balanced']:.0f}% of the average class found", detail)
 
 
 def _weakest(findings: Findings, outcome: Outcome) -> Point:
@@ -94,7 +98,7 @@ def _review(findings: Findings, outcome: Outcome) -> Point:
         verb = "is" if strangers == 1 else "are"
         detail += f" {strangers:,} {verb} unfamiliar: unlike any training image."
     if findings.suspects:
-        detail += f" {_plural(len(findings.suspects), 'training label')} may be wrong."
+        detail += f" {_plural(len(findings.suspects), 'training label')} may be worth a check."
     return Point(f"{_plural(int(flagged.sum()), 'image')} sent to review", detail.strip())
 
 

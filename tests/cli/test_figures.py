@@ -1,6 +1,8 @@
 """What a run on a user's images reports, and whether that holds on new ones."""
 
 import csv
+import shutil
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,9 @@ from PIL import Image
 import mmpretrain_ipe
 from mmpretrain_ipe import IPEInferencer
 from mmpretrain_ipe.datasets.sources import FileSource
+from mmpretrain_ipe.serving.app import create_app
+from mmpretrain_ipe.serving.server import running
+from mmpretrain_ipe.serving.service import Service
 
 COLOURS = {"leek": (110, 140, 110), "=pear": (140, 130, 100), "plum": (120, 110, 140)}
 FLIPPED = (0, 61, 122)
@@ -192,3 +197,28 @@ def test_without_a_test_split_the_figures_are_cross_validated(config, tmp_path, 
     assert len(list((tmp_path / "work").glob("before_*/suspects.csv"))) == 1
     log = max((tmp_path / "work").glob("*/*.log")).read_text(encoding="utf-8")
     assert "Not scored, for lack of images from other groups: plum" in log
+
+
+def test_the_report_and_the_page_show_suspects_and_strangers(run, config, cli, visit, tmp_path):
+    work, random = shutil.copytree(run.work_dir, tmp_path / "work"), np.random.default_rng(1)
+    stripes = np.indices((8, 8, 3))[0] % 2 * 255
+    rows = [(stripes, "leek"), *((fruit(random, name), name) for name in [*COLOURS] * 2)]
+    table = write_table(tmp_path / "new", "label", rows)
+    assert cli("report", work, "--data", table).code == 0
+    text = (work / "report.html").read_text(encoding="utf-8")
+    assert "1 is unfamiliar" in text and "Cross-validation on 180 training images" in text
+    assert all(f">data/{number}.png<" in text for number in FLIPPED)
+    assert str(run.table.parent) not in text
+
+    with closing(Service(work, table)) as service, running(create_app(service)) as url:
+        page = visit(url)
+        page.get_by_role("button", name="Unfamiliar").click()
+        page.get_by_text("unlike all training images. There is 1.").wait_for()
+        assert page.locator("#gallery .file").all_text_contents() == ["new/0.png"]
+        page.get_by_role("button", name="Suspect labels").click()
+        page.get_by_text("There are 3.").wait_for()
+        for card in page.locator("#gallery li").all():
+            card.locator(".action").click()
+        page.get_by_text("3 corrected labels").wait_for()
+    mmpretrain_ipe.train(config, run.table, work)
+    assert len((work / "suspects.csv").read_text().splitlines()) == 1

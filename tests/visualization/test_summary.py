@@ -24,7 +24,7 @@ def test_the_summary_counts_images(make_findings):
     right, _, weakest, review = map(" | ".join, summarise(findings, outcome))
     assert right == (
         "5 of 10 images labelled right | 5 are wrong. Of new images like these, expect 19 to 81% "
-        "right."
+        "right. All ranges here are 95% intervals."
     )
     assert weakest == (
         "Weakest class: “nevus” | 2 of 6 found. It is most often taken for “mel”. "
@@ -32,7 +32,7 @@ def test_the_summary_counts_images(make_findings):
     )
     assert review == (
         "3 images sent to review | That catches 1 of the 5 mistakes. 1 is unfamiliar: unlike any "
-        "training image. 2 training labels may be wrong."
+        "training image. 2 training labels may be worth a check."
     )
     assert describe_trade(findings, outcome).endswith(
         "corrects 1 label and spoils 5: 4 more mistakes in all."

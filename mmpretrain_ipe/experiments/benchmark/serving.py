@@ -24,7 +24,7 @@ from mmpretrain_ipe.apis.configs import load_config
 from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.datasets.sources import Split
 from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
-from mmpretrain_ipe.engine.calibration import calibrate, new_steerer
+from mmpretrain_ipe.engine.calibration import calibrate, held_out, new_steerer
 from mmpretrain_ipe.engine.checkpoint import pack, write_checkpoint
 from mmpretrain_ipe.experiments.benchmark.clients import CLIENTS, post, time_clients
 from mmpretrain_ipe.experiments.benchmark.streaming import write_photos
@@ -56,8 +56,8 @@ def _examples(model: IPEClassifier, count: int, seed: int) -> tuple[Tensor, Tens
     return 3 * directions + noise, labels
 
 
-def write_untrained(config_name: str, path: Path, classes: int, held_out: int) -> Path:
-    """Save a shipped config's model for classes named ``species 0`` and so on, calibrated."""
+def write_untrained(config_name: str, path: Path, classes: int, images: int) -> Path:
+    """Save a shipped config's model of ``species 0`` and so on, with held-out ``images``."""
     config = load_config(config_name).to_dict()
     config["model"] = without_starting_weights(config["model"])
     side = config["test_dataloader"]["dataset"]["pipeline"][0]["size"]
@@ -69,7 +69,7 @@ def write_untrained(config_name: str, path: Path, classes: int, held_out: int) -
     model = build_classifier(config["model"], facts).eval()
     model.head.start_from(model.head.weight[0].detach().clone())
     steerer = new_steerer(model)
-    calibrate(steerer, *_examples(model, held_out, seed=0), anchors=False)
+    calibrate(steerer, held_out(model, *_examples(model, images, seed=0)), anchors=False)
     write_checkpoint(pack(model, steerer, config, np.zeros(0)), path)
     return path
 
