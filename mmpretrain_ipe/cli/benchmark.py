@@ -18,6 +18,7 @@ _PARTS: tuple[str, ...] = (
     "rules",
     "rules-wide",
 )
+_PARTS += ("figures", "figures-large")
 _PARTS += ("serving", "serving-small", "wishes", "serving-memory")
 
 
@@ -41,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="time nothing, and measure how often promises hold on these labelled scores",
     )
+    parser.add_argument(
+        "--sets",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="time nothing, and check the config's figures on these data sets' own test splits",
+    )
     parser.add_argument("--draws", type=int, default=30, help="random halves of each such file")
     parser.add_argument("--epochs", type=int, default=2, help="epochs to time after the first")
     parser.add_argument("--no-sentences", action="store_true", help="do without the encoder")
@@ -52,10 +60,12 @@ def run(args: argparse.Namespace) -> None:
     for option in ("epochs", "draws"):
         if vars(args)[option] < 1:
             raise UserError(f"--{option} is {vars(args)[option]}. Give at least one.")
+    if args.scores and args.sets:
+        raise UserError("--scores and --sets are two measurements. Give one at a time.")
     if args.out:
-        check_output(args.out, [args.config, args.data, *(args.scores or ())])
+        check_output(args.out, [args.config, args.data, *(args.scores or args.sets or ())])
     from mmpretrain_ipe.apis.configs import load_config
-    from mmpretrain_ipe.experiments.benchmark import rules, serving
+    from mmpretrain_ipe.experiments.benchmark import figures, figures_cost, rules, serving
     from mmpretrain_ipe.experiments.benchmark.promises import measure_promises
     from mmpretrain_ipe.experiments.benchmark.steering import SIZES, time_steering
     from mmpretrain_ipe.experiments.benchmark.streaming import time_streaming
@@ -67,9 +77,14 @@ def run(args: argparse.Namespace) -> None:
     results = {}
     with TemporaryDirectory() as work_dir:
         config = load_config(args.config, args.data, work_dir, config_options(args))
-        for part in map(str, args.scores or args.parts):
-            if args.scores:
+        checked = figures.measure_figures(config, args.sets)
+        for part in map(str, args.scores or args.sets or args.parts):
+            if args.sets:
+                results[part] = next(checked)
+            elif args.scores:
                 results[part] = measure_promises(Path(part), args.draws)
+            elif part in figures_cost.SIZES:
+                results[part] = isolated(figures_cost.time_figures, figures_cost.SIZES[part])
             elif part in rules.SIZES:
                 results[part] = isolated(rules.time_rules, *rules.SIZES[part])
             elif part in serving.PARTS:

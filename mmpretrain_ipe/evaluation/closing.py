@@ -63,7 +63,7 @@ def _origin(figures: Mapping[str, float], prefix: str) -> str:
 
 
 def _accuracy_lines(
-    figures: Mapping[str, float], found: Sequence[str], splits: Splits | None
+    figures: Mapping[str, float], found: list[str], splits: Splits | None
 ) -> list[str]:
     first = found[0]
     balanced, plain, gap = (_percent(figures, f"{first}/{k}") for k in ("balanced", "top1", "ece"))
@@ -78,6 +78,8 @@ def _accuracy_lines(
         lines[-1] += (
             f" The {_origin(figures, other)} give {_percent(figures, f'{other}/balanced')}."
         )
+    if found == ["cv", "lt"] and figures["lt/balanced_low"] > figures["cv/balanced"]:
+        lines.append("Trust the lower figure: a drawn test split may share scenes with training.")
     if first == "lt" and splits and splits.twins:
         lines.append(
             f"{splits.twins:,} test image(s) have a near-duplicate in training, which flatters."

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 from scipy.special import stdtrit
 from torch import Tensor
-from torch.nn import functional as F
 
 from mmpretrain_ipe.preference.groups import place_in_class
 
@@ -17,38 +17,49 @@ FALSE_FLAGS = 0.01
 # The references stay within this many images, and this many numbers: 8 MB in model.pth.
 _MOST_REFERENCES, _MOST_VALUES = 4096, 2**22
 _LEAST_GROUPS = 3
+# This share of the mean variance keeps a nearly constant channel from being blown up.
+_LEAST_VARIANCE = 0.05
 _CHUNK = 1024
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """Flags the features whose cosine distance from every reference is above a limit.
+    """Flags the features whose distance from every reference is above a limit.
 
     Attributes:
-        centre: Is subtracted first, shape ``(D,)``.
-        references: Unit vectors, shape ``(M, D)``.
+        centre: Each channel's mean, shape ``(D,)``.
+        scale: A factor that gives each channel about the same variance, shape ``(D,)``.
+        references: Known images, centred and scaled. Shape ``(M, D)``.
     """
 
     centre: Tensor
+    scale: Tensor
     references: Tensor
     limit: float
 
-    def cosines(self, features: Tensor) -> Tensor:
+    def squared_distances(self, features: Tensor) -> Tensor:
         """Map features ``(N, ...)`` to ``(N, M)``, on the CPU."""
-        return F.normalize(features.flatten(1).float().cpu() - self.centre) @ self.references.T
+        points = (features.flatten(1).float().cpu() - self.centre) * self.scale
+        lengths = points.square().sum(1, keepdim=True) + self._squared_lengths
+        return lengths.addmm_(points, self.references.T, alpha=-2)
+
+    @cached_property
+    def _squared_lengths(self) -> Tensor:
+        return self.references.square().sum(1)
 
     def is_unfamiliar(self, features: Tensor) -> Tensor:
         """Map features ``(N, ...)`` to flags ``(N,)``."""
-        return 1 - self.cosines(features).amax(1) > self.limit
+        return self.squared_distances(features).amin(1) > self.limit**2
 
     def state(self) -> dict[str, Any]:
         """Plain data for ``model.pth``."""
-        return vars(self) | {"references": self.references.half()}
+        references = self.references.half()
+        return dict(centre=self.centre, scale=self.scale, references=references, limit=self.limit)
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Familiarity":
         """The reverse of :meth:`state`."""
-        return cls(state["centre"], state["references"].float(), state["limit"])
+        return cls(**{**state, "references": state["references"].float()})
 
 
 def fit_familiarity(
@@ -71,15 +82,18 @@ def fit_familiarity(
     chosen = _varied_sample(labels, groups)[
         : min(_MOST_REFERENCES, _MOST_VALUES // features.shape[1])
     ]
-    centre = features[chosen].float().mean(0)
-    test = Familiarity(centre, F.normalize(features[chosen] - centre).half().float(), math.inf)
-    parts = zip(features.split(_CHUNK), groups.split(_CHUNK), strict=True)
-    distances = 1 - torch.cat(
-        [
-            test.cosines(x).masked_fill_(own[:, None] == groups[chosen], -1).amax(1)
-            for x, own in parts
-        ]
+    variance, centre = torch.var_mean(features[chosen].float(), 0)
+    scale = (variance + _LEAST_VARIANCE * variance.mean()).clamp(min=1e-12).rsqrt()
+    test = Familiarity(
+        centre, scale, ((features[chosen] - centre) * scale).half().float(), math.inf
     )
+
+    def from_other_groups(part: Tensor, own: Tensor) -> Tensor:
+        same = own[:, None] == groups[chosen]
+        return test.squared_distances(part).masked_fill_(same, torch.inf).amin(1)
+
+    parts = map(from_other_groups, features.split(_CHUNK), groups.split(_CHUNK))
+    distances = torch.cat(list(parts)).clamp(min=0).sqrt()
     # Among few images the quantile falls short, and a normal prediction bound does not.
     margin = stdtrit(num_groups - 1, 1 - FALSE_FLAGS) * math.sqrt(1 + 1 / num_groups)
     bound = distances.mean() + margin * distances.std()

@@ -1,6 +1,7 @@
 """What a run on a user's images reports, and whether that holds on new ones."""
 
 import csv
+import json
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -222,3 +223,12 @@ def test_the_report_and_the_page_show_suspects_and_strangers(run, config, cli, v
         page.get_by_text("3 corrected labels").wait_for()
     mmpretrain_ipe.train(config, run.table, work)
     assert len((work / "suspects.csv").read_text().splitlines()) == 1
+
+
+def test_the_benchmark_checks_the_figures_on_a_sets_test_split(run, config, cli, tmp_path):
+    result = cli("benchmark", config, "--sets", run.table, "--out", tmp_path / "figures.json")
+    found = json.loads((tmp_path / "figures.json").read_text())[str(run.table)]
+    assert result.code == 0 and found["lt/ece"] == pytest.approx(run.metrics["lt/ece"], abs=1)
+    assert found["training rows: from"] < 100 == found["training rows: true"]
+    assert found["recall promises: made"] == found["recall promises: met"] > 0
+    assert found["flipped labels in the first tenth (%)"] == 100

@@ -114,7 +114,10 @@ class FileSource:
             listing.relabel(name, part, classes)
             for name, part in (("train", train), ("val", val), ("test", test))
         )
-        return Splits(classes, train, val, test, seen, audit.notes, audit.traits, drawn, twins)
+        given = bool(listing.groups) or not self.near_duplicates
+        return Splits(
+            classes, train, val, test, seen, audit.notes, audit.traits, drawn, twins, given
+        )
 
     def load_test(self, classes: Sequence[str], seen: np.ndarray) -> tuple[Split, list[str]]:
         """Read the test split or, if there is none, whatever the model has not seen."""

@@ -72,6 +72,7 @@ class Splits:
         traits: What it measured, by path. Without, training looks at a sample of the files.
         test_is_drawn: Whether ``test`` is a random share of the data, and not the user's choice.
         twins: How many test images have a near-duplicate in another split.
+        groups_are_given: Whether the user has settled the groups, so that none is to be guessed.
     """
 
     classes: tuple[str, ...]
@@ -83,6 +84,7 @@ class Splits:
     traits: Mapping[str, Traits] = field(default_factory=dict)
     test_is_drawn: bool = False
     twins: int = 0
+    groups_are_given: bool = False
 
 
 class Source(Protocol):

@@ -15,6 +15,7 @@ from mmpretrain_ipe.datasets.loaders import CachedLoader, Loader, StreamingLoade
 from mmpretrain_ipe.engine.cross_validation import CrossValidation
 from mmpretrain_ipe.engine.features import FeatureStore, extract, gather
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.evaluation.scenes import with_scenes
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 
@@ -48,6 +49,13 @@ class ProbeHook(Hook):
                 "Use HyperExpertHead."
             )
         groups = torch.from_numpy(group_numbers(runner.train_dataloader.dataset))
+        if not (runner.data.splits and runner.data.splits.groups_are_given):
+            known, groups = len(groups.unique()), with_scenes(features, labels, groups)
+            if (found := len(groups.unique())) < known:
+                runner.logger.info(
+                    f"By their features, the {len(labels):,} training images show {found:,} "
+                    "objects or scenes. Cross-validation keeps each in one fold."
+                )
         self.folds = CrossValidation.run(head, features, labels, groups)
         if not self.loaded:
             head.start_as(self.folds.probe)
