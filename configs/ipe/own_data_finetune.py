@@ -1,6 +1,6 @@
 # Trains the whole backbone too, for images unlike everyday photos. Meant for a GPU.
 _base_ = "own_data.py"
-model = dict(frozen=False)
+model = dict(frozen=False, head=dict(train_weight=True))
 data_preprocessor = dict(augments=[dict(type="BatchCrop", padding=14), dict(type="BatchFlip")])
 train_dataloader = dict(batch_size=32, sampler=dict(at_least=640))
 optim_wrapper = dict(

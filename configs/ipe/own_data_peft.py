@@ -11,7 +11,7 @@ data_preprocessor = dict(
     augments=[dict(type="BatchCrop", padding=16), dict(type="BatchFlip")],
 )
 
-_dataset = dict(pipeline=[dict(type="LoadImage", size=224)])
+_dataset = dict(pipeline=[dict(type="LoadImage", size=224, whole=True)])
 train_dataloader = dict(batch_size=32, sampler=dict(at_least=640), dataset=_dataset)
 val_dataloader = dict(dataset=_dataset)
 test_dataloader = dict(dataset=_dataset)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmpretrain_ipe.datasets.pipelines import type_name
 from mmpretrain_ipe.engine.calibration import new_steerer
@@ -26,6 +27,7 @@ from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.models.probe import Probe
 from mmpretrain_ipe.preference.preference import UNIFORM
+from mmpretrain_ipe.steering.calibration import fit_calibration
 from mmpretrain_ipe.steering.familiarity import Familiarity, fit_familiarity
 from mmpretrain_ipe.steering.heads import FixedScores
 from mmpretrain_ipe.steering.labelled import Labelled
@@ -35,6 +37,7 @@ from mmpretrain_ipe.steering.review import Trial
 # the usual variance is too small.
 _WIDENING = 2.0
 _MATCHED_IMAGES = _CHUNK = 2048
+_COMPARED_SCORES = 2**21
 
 
 def stands_in_for_held_out(config: Mapping[str, Any]) -> bool:
@@ -52,6 +55,16 @@ def stands_in_for_held_out(config: Mapping[str, Any]) -> bool:
         and head.get("prior_bias", True)
         and any(isinstance(hook, Mapping) and type_name(hook) == "ProbeHook" for hook in hooks)
     )
+
+
+def balanced_loss(logits: Tensor, labels: Tensor, counts: Tensor) -> float:
+    """The log loss of logits ``(N, C)`` once calibrated, with all classes counting alike.
+
+    On few images it tells the better of two models more reliably than their accuracy does.
+    """
+    calibrated = fit_calibration(logits, labels, counts)(logits)
+    weights = 1 / labels.bincount(minlength=len(counts)).clamp(min=1)
+    return float(F.cross_entropy(calibrated, labels, weights))
 
 
 @dataclass(frozen=True)
@@ -78,11 +91,26 @@ class CrossValidation:
     def run(
         cls, head: WhitenedExpertHead, features: Tensor, labels: Tensor, groups: Tensor
     ) -> "CrossValidation":
-        """Fit the head's probe to all images, and to all but each fold."""
+        """Fit the head's probe to all images, and to all but each fold.
+
+        The folds also choose between the trained probe and the class means that it starts from.
+        Training helps with many distinct classes, and overfits a few that overlap.
+        """
         folds = grouped_folds(labels, groups)
-        cosines, scored = out_of_fold(features, labels, folds, lambda *x: head.probe(*x).cosines)
-        probe = head.probe(features, labels)
-        return cls(features, labels.cpu(), groups, probe, cosines.mul_(head.scale), scored)
+        both, scored = out_of_fold(
+            features, labels, folds, lambda *x: head.probe(*x).both_cosines, models=(2,)
+        )
+        probe, labels = head.probe(features, labels), labels.cpu()
+        by_means, logits = both.mul_(head.scale).unbind(1)
+        step = both[:, 0].numel() // _COMPARED_SCORES + 1
+        if len(sample := scored.nonzero()[::step, 0]):
+            losses = [
+                balanced_loss(x[sample], labels[sample], labels.bincount())
+                for x in (by_means, logits)
+            ]
+            if losses[0] < losses[1]:
+                probe, logits = probe.untrained(), by_means
+        return cls(features, labels, groups, probe, logits.contiguous(), scored)
 
     @torch.no_grad()
     def standing_for(self, model: IPEClassifier, unfamiliar: Tensor | None) -> Labelled:

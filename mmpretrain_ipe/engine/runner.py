@@ -25,6 +25,7 @@ from mmpretrain_ipe.datasets.pipelines import decoding_in, with_decoding
 from mmpretrain_ipe.datasets.wrappers import WrapperSampler
 from mmpretrain_ipe.engine import checkpoint as files
 from mmpretrain_ipe.engine.assembly import build_classifier, without_facts, without_starting_weights
+from mmpretrain_ipe.engine.backbone_inputs import with_backbone_inputs
 from mmpretrain_ipe.engine.calibration import calibrate, held_out, new_steerer
 from mmpretrain_ipe.engine.config_errors import config_errors
 from mmpretrain_ipe.engine.cross_validation import calibration_data, stands_in_for_held_out
@@ -79,6 +80,11 @@ class IPERunner(Runner):
     _timestamp: str
     _hooks: list[Any]
     _start: str | None = None
+
+    @classmethod
+    def from_cfg(cls, cfg: Any) -> Any:
+        """Build the runner, with the image size and normalisation that the backbone takes."""
+        return super().from_cfg(with_backbone_inputs(cfg))
 
     @property
     def classifier(self) -> IPEClassifier:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-#: Maps features ``(N, D)`` to scores ``(N, C)``.
+#: Maps features ``(N, D)`` to scores ``(N, C)``, or to those of several models ``(N, K, C)``.
 Scorer = Callable[[Tensor], Tensor]
 FOLDS = 5
 
@@ -45,7 +45,11 @@ def grouped_folds(labels: Tensor, groups: Tensor, count: int = FOLDS) -> Tensor:
 
 
 def out_of_fold(
-    features: Tensor, labels: Tensor, folds: Tensor, fit: Callable[[Tensor, Tensor], Scorer]
+    features: Tensor,
+    labels: Tensor,
+    folds: Tensor,
+    fit: Callable[[Tensor, Tensor], Scorer],
+    models: tuple[int, ...] = (),
 ) -> tuple[Tensor, Tensor]:
     """Score each image with a model that was fitted to the other folds.
 
@@ -56,12 +60,13 @@ def out_of_fold(
         labels: Shape ``(N,)``, with every class from 0 to the last present.
         folds: Shape ``(N,)``.
         fit: Takes features and their labels.
+        models: ``(K,)`` if a scorer gives the scores of K models.
 
     Returns:
-        On the CPU, the scores ``(N, C)``, and whether each image has any ``(N,)``.
+        On the CPU, the scores ``(N, *models, C)``, and whether each image has any ``(N,)``.
     """
     num_classes = int(labels.max()) + 1
-    scores = torch.zeros(len(labels), num_classes)
+    scores = torch.zeros(len(labels), *models, num_classes)
     scored = torch.zeros(len(labels), dtype=torch.bool)
     for fold in folds.unique():
         elsewhere = labels[folds != fold].bincount(minlength=num_classes)

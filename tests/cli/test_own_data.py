@@ -2,6 +2,7 @@ import csv
 import json
 import re
 import shlex
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,9 @@ import torch
 from PIL import Image
 
 import mmpretrain_ipe
-from mmpretrain_ipe.apis.configs import load_config
 from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.models.backbones.dinov2 import DINOv2
+from mmpretrain_ipe.models.backbones.timm_features import TimmFeatures
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from tests.cues.tiny_clip import write_tiny_clip
 
@@ -35,16 +35,18 @@ def photos(tmp_path_factory, make_photos):
 
 @pytest.fixture
 def tiny_dino(monkeypatch):
-    """Stands a random ViT of two narrow blocks in for the published one, the same every time."""
+    """Stands a random ViT of three narrow blocks in for the published one, the same every time."""
     create = timm.create_model
 
-    def create_tiny(name, pretrained, img_size, pretrained_cfg_overlay):
+    def create_tiny(name, pretrained, pretrained_cfg_overlay, **options):
+        if "dinov2" in name:
+            options |= dict(depth=3, embed_dim=24, init_values=1.0)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            return create(name, img_size=img_size, depth=2, embed_dim=24, init_values=1.0)
+            return create(name, **options)
 
     monkeypatch.setattr(timm, "create_model", create_tiny)
-    return lambda: DINOv2(img_size=168).state_dict()
+    return lambda: TimmFeatures().state_dict()
 
 
 def train(name, photos, work_dir, options=()):
@@ -78,12 +80,30 @@ def test_the_documented_commands_lead_from_photos_to_labels_a_report_and_onnx(
     assert scores.max(1) == pytest.approx([float(row["score"]) for row in rows], abs=0.03)
 
 
-def test_the_documented_config_sets_one_larger_size_everywhere(root, tmp_path):
-    base = repr(str(root / "configs/ipe/own_data.py"))
-    (tmp_path / "large.py").write_text(blocks(root, "python")[0].replace('"own_data.py"', base))
-    config = load_config(tmp_path / "large.py")
-    sizes = {config[f"{split}_dataloader"].dataset.pipeline[0].size for split in SPLITS}
-    assert sizes == {config.model.backbone.img_size} == {336}
+@pytest.mark.parametrize(
+    ("setting", "size", "mean"),
+    [({"img_size": 56}, 56, [0.485, 0.456, 0.406]), ({"arch": "test_resnet"}, 160, [0.5] * 3)],
+)
+def test_one_setting_changes_the_backbone_and_its_inputs(
+    tiny_dino, photos, tmp_path, setting, size, mean
+):
+    options = {f"model.backbone.{key}": value for key, value in setting.items()}
+    model, _ = train("own_data", photos, tmp_path, options)
+    assert model.input_size == (size, size)
+    assert model.data_preprocessor.mean.flatten().tolist() == pytest.approx(mean)
+    results = mmpretrain_ipe.IPEInferencer(tmp_path / "model.pth")(photos)
+    assert all(result["pred_class"] == Path(result["path"]).parent.name for result in results)
+
+
+def test_a_mark_at_the_edge_of_a_wide_image_is_seen(tiny_dino, tmp_path):
+    random = np.random.default_rng(0)
+    for split, name, number in product(("train", "test"), ("sound", "marked"), range(6)):
+        pixels = random.integers(100, 140, (16, 64, 3), dtype=np.uint8)
+        if name == "marked":
+            pixels[:, :12] = 255, 0, 0
+        (tmp_path / "wide" / split / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / "wide" / split / name / f"{number}.png")
+    assert train("own_data", tmp_path / "wide", tmp_path / "run")[1]["lt/balanced"] == 100
 
 
 def test_no_command_encodes_a_photo_twice(tiny_dino, cli, make_photos, tmp_path, monkeypatch):
@@ -161,19 +181,23 @@ def test_starting_from_a_checkpoint_keeps_its_whitening(tiny_dino, photos, tmp_p
 def test_the_backbone_takes_a_local_file_and_keeps_its_weights(tmp_path):
     state = timm.create_model("vit_small_patch14_dinov2", img_size=28).state_dict()
     torch.save(state, tmp_path / "weights.pth")
-    backbone = DINOv2(img_size=28, pretrained=str(tmp_path / "weights.pth"))
+    backbone = TimmFeatures(img_size=28, pretrained=str(tmp_path / "weights.pth"))
     backbone.init_weights()
-    assert all(torch.equal(value, state[key]) for key, value in backbone.vit.state_dict().items())
+    assert all(
+        torch.equal(value, state[key]) for key, value in backbone.network.state_dict().items()
+    )
     with pytest.raises(UserError, match=r"no file .*missing"):
-        DINOv2(img_size=28, pretrained=str(tmp_path / "missing.pth"))
+        TimmFeatures(img_size=28, pretrained=str(tmp_path / "missing.pth"))
 
 
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ("model.backbone.img_size=224", "168x168 px"),
+        ("train_dataloader.dataset.pipeline.0.size=224", "224x224 px"),
         ("model.backbone.img_size=100", "multiple of 14"),
         ("model.backbone.arch=tiny", "small, base, large"),
+        ("model.backbone.arch=resnet18.a1_in1", "such as resnet18.a1_in1k"),
+        ("model.backbone.arch=local-dir:weights", "timm has no network"),
         ("model.head.shrinkage=0", "above 0"),
     ],
 )

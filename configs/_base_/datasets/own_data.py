@@ -1,10 +1,11 @@
 # --data sets the root.
 data_source = dict(type="FileSource", root=None, test_share=0.15, seed=0)
 
-# Without augments, a frozen backbone sees each image once.
-data_preprocessor = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], augments=[])
+# The backbone sets the size and the normalisation. Without augments, a frozen one sees each image
+# once.
+data_preprocessor = dict(augments=[])
 
-_pipeline = [dict(type="LoadImage", size=168)]
+_pipeline = [dict(type="LoadImage", whole=True)]
 train_dataloader = dict(
     batch_size=128,
     num_workers=4,

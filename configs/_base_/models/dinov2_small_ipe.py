@@ -1,6 +1,7 @@
 model = dict(
     type="IPEClassifier",
-    backbone=dict(type="DINOv2", arch="small", img_size=168, pretrained=True),
+    # arch may be any name of timm's. img_size=None is 168 px here, or else the published size.
+    backbone=dict(type="TimmFeatures", arch="small", img_size=None, pretrained=True),
     head=dict(type="WhitenedExpertHead"),
     frozen=True,
     predict_precision="auto",

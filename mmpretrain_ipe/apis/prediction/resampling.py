@@ -77,9 +77,10 @@ def resampler_for(pipeline: Compose, size: tuple[int, ...]) -> Resampler | None:
     steps: list[Any] = [s for s in pipeline.transforms if type(s).__name__ not in _FULL_SIZE]
     kinds = [type(step).__name__ for step in steps]
     if kinds == [LoadImage.__name__]:
-        return Resampler(size, _central_square(steps[0].crop_ratio), _FILTERS["pillow", "bicubic"])
+        window: Window = _whole if steps[0].whole else _central_square(steps[0].crop_ratio)
+        return Resampler(size, window, _FILTERS["pillow", "bicubic"])
     if kinds == ["Resize"] and not steps[0].keep_ratio and steps[0].scale:
-        window: Window = _whole
+        window = _whole
     elif kinds == ["ResizeEdge", "CenterCrop"] and steps[0].edge == "short":
         if steps[0].scale < max(size):
             return None

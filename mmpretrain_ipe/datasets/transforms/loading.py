@@ -20,6 +20,7 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
 from mmpretrain_ipe.fileio.images import decode, load_image, open_image, swap_red_and_blue
 
+DEFAULT_SIZE = 168
 _LOG_ASPECT = math.log(4 / 3)
 
 
@@ -43,22 +44,30 @@ class LoadWholeImage(BaseTransform):
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Scale the short side to ``size / crop_ratio`` and keep the central square.
+    """Scale the central square of an image, or the whole image, to a square.
 
     Args:
-        size: The side of the result, in pixels.
+        size: The side of the result, in pixels. Left out, it is a ``TimmFeatures`` backbone's.
         crop_ratio: The share of the short side that is kept.
+        whole: Keep all of the long side too, by squeezing it.
     """
 
     deterministic = True
 
     def __init__(
-        self, size: int, crop_ratio: float = 1.0, decoding: Mapping[str, Any] | None = None
+        self,
+        size: int = DEFAULT_SIZE,
+        crop_ratio: float = 1.0,
+        decoding: Mapping[str, Any] | None = None,
+        whole: bool = False,
     ) -> None:
         if size < 1 or not 0 < crop_ratio <= 1:
             raise UserError("LoadImage needs a positive size and a crop_ratio in (0, 1].")
+        if whole and crop_ratio < 1:
+            raise UserError("LoadImage cannot crop and keep the whole image. Set whole=False.")
         self.size = size
         self.crop_ratio = crop_ratio
+        self.whole = whole
         self.decoding = Decoding(**decoding or {})
 
     def transform(self, results: dict) -> dict:
@@ -70,7 +79,7 @@ class LoadImage(BaseTransform):
             image = from_bgr(results["img"], self.decoding)
         side = min(image.size) * self.crop_ratio
         left, top = (image.width - side) / 2, (image.height - side) / 2
-        box = (left, top, left + side, top + side)
+        box = None if self.whole else (left, top, left + side, top + side)
         image = image.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
         return _store(results, cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR))
 
@@ -79,7 +88,7 @@ class LoadImage(BaseTransform):
         return square and pixels.dtype == np.uint8 and self.crop_ratio == 1
 
     def __repr__(self) -> str:
-        return f"LoadImage(size={self.size}, crop_ratio={self.crop_ratio})"
+        return f"LoadImage(size={self.size}, crop_ratio={self.crop_ratio}, whole={self.whole})"
 
 
 @TRANSFORMS.register_module()

@@ -22,6 +22,8 @@ class WhitenedExpertHead(HyperExpertHead):
         scale: Factor on the cosines. It defaults to 8 ln C, up to 30: among few classes the
             cosines lie far apart, and a large factor makes the scores overconfident.
         shrinkage: The larger, the less the features are whitened.
+        train_weight: Go on training the classifier that the probe found, as cues and fine-tuning
+            need. Otherwise only the part that follows the preference is trained.
         **hyper_args: The other arguments of :class:`HyperExpertHead`.
     """
 
@@ -33,7 +35,8 @@ class WhitenedExpertHead(HyperExpertHead):
         in_channels: int,
         class_counts: Sequence[int],
         scale: float | None = None,
-        shrinkage: float = 0.5,
+        shrinkage: float = 2.0,
+        train_weight: bool = False,
         **hyper_args: Any,
     ) -> None:
         if not shrinkage > 0:
@@ -41,6 +44,7 @@ class WhitenedExpertHead(HyperExpertHead):
         scale = scale or min(30.0, 8 * math.log(len(class_counts)))
         super().__init__(in_channels, class_counts, scale=scale, **hyper_args)
         self.shrinkage = shrinkage
+        self.weight.requires_grad_(train_weight)
         self.register_buffer("centre", torch.zeros(in_channels))
         self.register_buffer("whitening", torch.eye(in_channels))
 

@@ -10,6 +10,7 @@ CROP = dict(type="CenterCrop", crop_size=16)
 PIPELINES = [
     [dict(type="LoadImage", size=16)],
     [dict(type="LoadImage", size=16, crop_ratio=0.875)],
+    [dict(type="LoadImage", size=16, whole=True)],
     [dict(type="ResizeEdge", scale=19), CROP],
     [dict(type="ResizeEdge", scale=19, backend="pillow", interpolation="bicubic"), CROP],
     [dict(type="Resize", scale=(24, 16))],
