@@ -1,14 +1,24 @@
-# Trains the whole backbone too, for images unlike everyday photos. Meant for a GPU.
+# Also trains the top two thirds of the backbone, for images unlike everyday photos. It starts from
+# the frozen model, and keeps that one if the held-out images find it better.
 _base_ = "own_data.py"
-model = dict(frozen=False, head=dict(train_weight=True))
-data_preprocessor = dict(augments=[dict(type="BatchCrop", padding=14), dict(type="BatchFlip")])
-train_dataloader = dict(batch_size=32, sampler=dict(at_least=640))
+model = dict(
+    frozen=False,
+    # The sampler leaves the square root of the class prior, so the loss corrects for that much.
+    head=dict(train_weight=True, loss=dict(type="LogitAdjustedLoss", tau=0.5)),
+)
+data_source = dict(val_share=0.15)
+data_preprocessor = dict(augments=[dict(type="BatchFlip"), dict(type="BatchBrightness")])
+train_dataloader = dict(batch_size=16, sampler=dict(type="SquareRootSampler", at_least=640))
 optim_wrapper = dict(
-    optimizer=dict(_delete_=True, type="AdamW", lr=2e-4, weight_decay=0.05),
-    paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.025)}),
+    optimizer=dict(_delete_=True, type="AdamW", lr=5e-4, weight_decay=0.05),
+    paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.06)}),
     clip_grad=dict(max_norm=1.0),
 )
-param_scheduler = dict(warmup=0.1, decay="cosine")
-train_cfg = dict(max_epochs=10)
-auto_scale_lr = dict(base_batch_size=32)
-default_hooks = dict(checkpoint=dict(interval=1, save_last=True))
+param_scheduler = dict(warmup=0.2, decay="cosine")
+train_cfg = dict(max_epochs=4)
+auto_scale_lr = dict(base_batch_size=16)
+default_hooks = dict(
+    probe=dict(type="FineTuningHook"),
+    logger=dict(interval=20),
+    checkpoint=dict(interval=1, save_last=True),
+)

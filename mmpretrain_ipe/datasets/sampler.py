@@ -29,6 +29,30 @@ class RepeatingSampler(DefaultSampler):
 
 
 @DATA_SAMPLERS.register_module()
+class SquareRootSampler(RepeatingSampler):
+    """Draws each class in proportion to the square root of its size, and its images evenly.
+
+    A logit-adjusted loss then needs ``tau=0.5``.
+    """
+
+    def __init__(self, dataset: Any, at_least: int = 0, seed: int | None = None) -> None:
+        super().__init__(dataset, at_least, seed)
+        labels = torch.as_tensor(dataset.get_gt_labels())
+        weights = labels.bincount()[labels].double().rsqrt()
+        self.shares = weights / weights.sum()
+
+    def __iter__(self) -> Iterator[int]:
+        random = torch.Generator().manual_seed(self.seed + self.epoch)
+        order = torch.randperm(len(self.shares), generator=random)
+        # Evenly spaced points draw each image within one of its expected number of times.
+        points = (
+            torch.randperm(self.total_size, generator=random).double() + 0.5
+        ) / self.total_size
+        drawn = order[torch.searchsorted(self.shares[order].cumsum(0), points)]
+        return iter(drawn[self.rank :: self.world_size].tolist())
+
+
+@DATA_SAMPLERS.register_module()
 class ClassBalancedSampler(DefaultSampler):
     """Draws each class equally often, and within a class any image.
 

@@ -32,6 +32,7 @@ from mmpretrain_ipe.engine.cross_validation import calibration_data, stands_in_f
 from mmpretrain_ipe.engine.cues import without_idle_cues
 from mmpretrain_ipe.engine.data import RunData, training_facts
 from mmpretrain_ipe.engine.features import FeatureStore, extract, feature_batches, gather
+from mmpretrain_ipe.engine.fine_tuning_offer import fine_tuning_offer
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
 from mmpretrain_ipe.engine.hooks.probe import ProbeHook
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
@@ -261,6 +262,7 @@ class IPERunner(Runner):
     def _sum_up(self, suspects: int) -> None:
         model, classes = Path(self.work_dir, files.MODEL_FILE), self.classifier.classes
         lines = closing_lines(self.metrics or {}, classes, self.data.splits, model, suspects)
+        lines += fine_tuning_offer(self.cfg, self.classifier)
         self.logger.info("\n".join(["Finished.", "", *lines]))
 
     @contextmanager

@@ -2,7 +2,7 @@ import csv
 import json
 import re
 import shlex
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +14,15 @@ from PIL import Image
 
 import mmpretrain_ipe
 from mmpretrain_ipe.engine.assembly import load_model
+from mmpretrain_ipe.engine.hooks import fine_tuning
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.backbones.timm_features import TimmFeatures
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from tests.cues.tiny_clip import write_tiny_clip
 
 COUNTS = {"apple": 16, "pear": 9, "leek": 5}
-SPLITS = ("train", "val", "test")
+SMALL = "model.backbone.img_size=28"
+SHORT = "train_cfg.max_epochs=2", "train_dataloader.sampler.at_least=48"
 
 
 def blocks(root, language):
@@ -46,7 +48,7 @@ def tiny_dino(monkeypatch):
             return create(name, **options)
 
     monkeypatch.setattr(timm, "create_model", create_tiny)
-    return lambda: TimmFeatures().state_dict()
+    return lambda size: TimmFeatures(img_size=size).state_dict()
 
 
 def train(name, photos, work_dir, options=()):
@@ -135,12 +137,40 @@ def backbone_change(model, start):
     return max((model.backbone.state_dict()[k] - v).abs().max() for k, v in start.items())
 
 
-def test_only_fine_tuning_changes_the_backbone(tiny_dino, photos, tmp_path):
-    frozen, _ = train("own_data", photos, tmp_path / "frozen")
-    tuned, metrics = train("own_data_finetune", photos, tmp_path / "tuned")
-    assert backbone_change(frozen, tiny_dino()) == 0
-    assert 0 < backbone_change(tuned, tiny_dino()) < 1e-3
-    assert metrics["lt/balanced"] == 100
+def test_the_closing_command_fine_tunes_and_can_be_resumed(
+    tiny_dino, cli, photos, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    frozen = cli("train", "ipe/own_data", "--data", photos, "--cfg-options", SMALL)
+    assert backbone_change(load_model("work_dirs/own_data/model.pth")[0], tiny_dino(28)) == 0
+    offer = re.search(r"fine-tuning \(about \d+ min here\):  .* (train .*)", frozen.out)[1]
+    command = [*shlex.split(offer), *SHORT]
+    assert SMALL in command
+    # Which of two good models wins is chance, so the comparison is told: trained, then frozen.
+    losses = cycle([0.0, 1.0])
+    monkeypatch.setattr(fine_tuning, "balanced_loss", lambda *_: next(losses))
+    assert "The fine-tuned model is kept" in cli(*command).out
+    tuned = load_model("work_dirs/own_data_finetune/model.pth")[0]
+    assert 0 < backbone_change(tuned, tiny_dino(28)) < 1e-2
+    assert torch.equal(tuned.backbone.network.pos_embed, tiny_dino(28)["network.pos_embed"])
+
+    start = "work_dirs/own_data_finetune/epoch_1.pth"
+    assert cli(*command, "--resume", start, "--work-dir", "resumed").code == 0
+    torch.testing.assert_close(load_model("resumed/model.pth")[0].state_dict(), tuned.state_dict())
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_fine_tuning_that_does_harm_gives_the_frozen_model(
+    tiny_dino, cli, photos, tmp_path, resumed
+):
+    options = SMALL, *SHORT, "optim_wrapper.optimizer.lr=50"
+    command = "train", "ipe/own_data_finetune", "--data", photos, "--work-dir", tmp_path
+    result = cli(*command, "--cfg-options", *options)
+    if resumed:
+        result = cli(*command, "--resume", "--cfg-options", *options)
+    assert "The frozen model is kept" in result.out
+    assert backbone_change(load_model(tmp_path / "model.pth")[0], tiny_dino(28)) == 0
+    assert json.loads((tmp_path / "metrics.json").read_text())["lt/balanced"] == 100
 
 
 def test_peft_trains_its_adapters(photos, tmp_path):
@@ -174,7 +204,7 @@ def test_one_image_a_class_is_enough(tiny_dino, make_photos, tmp_path):
 def test_starting_from_a_checkpoint_keeps_its_whitening(tiny_dino, photos, tmp_path):
     first, _ = train("own_data", photos, tmp_path / "first")
     options = {"load_from": str(tmp_path / "first/model.pth"), "data_source.seed": 1}
-    second, _ = train("own_data_finetune", photos, tmp_path / "second", options)
+    second, _ = train("own_data", photos, tmp_path / "second", options)
     assert torch.equal(first.head.whitening, second.head.whitening)
 
 

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
-from mmpretrain_ipe.datasets.sampler import ClassBalancedSampler, RepeatingSampler
+from mmpretrain_ipe.datasets.sampler import (
+    ClassBalancedSampler,
+    RepeatingSampler,
+    SquareRootSampler,
+)
 from mmpretrain_ipe.datasets.sources import Split
 
 
@@ -33,3 +37,13 @@ def test_class_balanced_epochs_draw_each_class_equally_and_reach_every_image():
     sampler.set_epoch(1)
     assert np.bincount(labels[first]).tolist() == [100, 0, 100, 0, 0, 100]
     assert set(first) == set(range(8)) and first != list(sampler)
+
+
+def test_square_root_sampling_draws_classes_as_the_roots_of_their_sizes():
+    labels = np.repeat([0, 1, 2], [100, 25, 4])
+    dataset = LongTailDataset(Split(np.zeros((129, 1, 1, 3), np.uint8), labels), "abc", [])
+    sampler = SquareRootSampler(dataset, at_least=1700, seed=0)
+    first = list(sampler)
+    assert np.bincount(first).tolist() == [10] * 100 + [20] * 25 + [50] * 4
+    sampler.set_epoch(1)
+    assert list(sampler) != first

@@ -52,6 +52,18 @@ class BatchFlip(nn.Module):
 
 
 @BATCH_AUGMENTS.register_module()
+class BatchBrightness(nn.Module):
+    """Brighten or darken by up to the share ``change``."""
+
+    def __init__(self, change: float = 0.2) -> None:
+        super().__init__()
+        self.change = change
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images * (1 + self.change * _signed(images)).view(-1, 1, 1, 1)).clamp_(max=1)
+
+
+@BATCH_AUGMENTS.register_module()
 class BatchRotate(nn.Module):
     """Rotate by up to ``degrees`` either way, taking the nearest pixel as torchvision does."""
 

@@ -40,6 +40,14 @@ class ProbeHook(Hook):
         head = runner.classifier.head
         if not isinstance(head, WhitenedExpertHead) or (self.loaded and not runner.cross_validates):
             return
+        self.folds = self.cross_validate(runner)
+        if not self.loaded:
+            head.start_as(self.folds.probe)
+        for value in head.state_dict().values():
+            broadcast(value)
+
+    def cross_validate(self, runner: Any) -> CrossValidation:
+        """Fit and cross-validate a probe on the backbone as it is now."""
         features, labels = training_features(
             runner.classifier, runner.train_dataloader, runner.feature_store
         )
@@ -56,11 +64,7 @@ class ProbeHook(Hook):
                     f"By their features, the {len(labels):,} training images show {found:,} "
                     "objects or scenes. Cross-validation keeps each in one fold."
                 )
-        self.folds = CrossValidation.run(head, features, labels, groups)
-        if not self.loaded:
-            head.start_as(self.folds.probe)
-        for value in head.state_dict().values():
-            broadcast(value)
+        return CrossValidation.run(runner.classifier.head, features, labels, groups)
 
 
 def training_features(
