@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -143,6 +144,19 @@ class IPEInferencer:
         if self._needs_images(preference) and images is not None:
             sample = Spool(self._encode(Inputs(images), None)).sample()
         return self._steer(preference, sample, review_below)
+
+    def embed(self, images: Images | Inputs) -> tuple[list[str | None], np.ndarray]:
+        """The backbone's features of the readable images, shape ``(N, D)``, or by expert.
+
+        Returns:
+            Each of those images' paths, or None for one in memory, and the features.
+        """
+        inputs = images if isinstance(images, Inputs) else Inputs(images)
+        paths, features = [], [torch.zeros(0, *self.encoder.shape)]
+        for part in self._encode(inputs, None):
+            paths += [p for p, error in zip(part.paths, part.errors, strict=True) if error is None]
+            features.append(part.features)
+        return paths, torch.cat(features).numpy()
 
     def _needs_images(self, preference: Request | None) -> bool:
         return is_auto(self.steerer.default if preference is None else preference)

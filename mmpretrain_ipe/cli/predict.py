@@ -13,7 +13,7 @@ from mmpretrain_ipe.cli._options import (
 )
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.files import user_cache
-from mmpretrain_ipe.fileio.outputs import check_output
+from mmpretrain_ipe.fileio.outputs import check_output, writing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--top-k", type=int, default=1, help="how many classes to rank (1)")
     add_review_argument(parser)
     add_save_rules_argument(parser)
+    parser.add_argument("--embeddings", type=Path, help="a .npz file for the backbone's features")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument("--batch-size", type=int, help="default: chosen for the model and device")
     cache = parser.add_mutually_exclusive_group()
@@ -34,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Predict."""
+    import numpy as np
+
     from mmpretrain_ipe.apis.prediction.inputs import Inputs
     from mmpretrain_ipe.apis.prediction.table import open_table, write_rows
     from mmpretrain_ipe.preference.rules_file import save_rules
@@ -41,7 +44,12 @@ def run(args: argparse.Namespace) -> None:
     out = args.out and args.out.expanduser()
     if out and (out.suffix.lower() != ".csv" or out.is_dir()):
         raise UserError(f"--out {out} is not a .csv file. Give a name such as labels.csv.")
-    for path in filter(None, (out, args.save_rules)):
+    embeddings = args.embeddings and args.embeddings.expanduser()
+    if embeddings and (embeddings.suffix.lower() != ".npz" or embeddings.is_dir()):
+        raise UserError(
+            f"--embeddings {embeddings} is not a .npz file. Give a name such as features.npz."
+        )
+    for path in filter(None, (out, args.save_rules, embeddings)):
         check_output(path, [args.checkpoint, args.preference, args.reader, args.names, *args.paths])
     inputs = Inputs(args.paths)
 
@@ -64,6 +72,10 @@ def run(args: argparse.Namespace) -> None:
             raise UserError("none of the images can be read. The error column gives the reasons.")
     if args.save_rules:
         save_rules(inferencer.steering.preference, args.save_rules)
+    if embeddings:
+        paths, features = inferencer.embed(inputs)
+        with writing(embeddings) as partial, partial.open("wb") as archive:
+            np.savez(archive, paths=np.array(paths, dtype=str), features=features)
     strangers = f"{tally['unfamiliar']:,} unfamiliar, " if tally["unfamiliar"] else ""
     print(
         f"Wrote {tally['rows']:,} row(s){f' to {out}' if out else ''}: {tally['review']:,} to "

@@ -1,11 +1,13 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 from mmpretrain_ipe.cli import predict as command
+from mmpretrain_ipe.engine.assembly import load_model
 from mmpretrain_ipe.fileio.outputs import writing
 from mmpretrain_ipe.fileio.rows import as_text
 from mmpretrain_ipe.models.classifier import IPEClassifier
@@ -71,6 +73,18 @@ def test_without_out_only_rows_are_printed(cli, limit, flag):
     result = cli("predict", "model.pth", "photos", "--review-below", limit, "--preference", "1,1,4")
     assert [row["needs_review"] for row in csv.DictReader(io.StringIO(result.out))] == [flag] * 6
     assert "favour the rare classes" in result.err
+
+
+def test_embeddings_are_the_features_of_the_readable_images(cli, refused, encoded, tmp_path):
+    (tmp_path / "photos/b.png").write_text("no image")
+    assert cli("predict", "model.pth", "photos", "--no-cache", "--embeddings", "x.npz").code == 0
+    saved = np.load("x.npz")
+    assert encoded == [6] and len(saved["paths"]) == 6
+    model, pipeline, _ = load_model("model.pth")
+    pixels = np.stack([pipeline({"img_path": path})["img"] for path in saved["paths"].tolist()])
+    expected = model.encode(torch.from_numpy(pixels).permute(0, 3, 1, 2))
+    np.testing.assert_allclose(saved["features"], expected, atol=1e-5)
+    assert "not a .npz" in refused("predict", "model.pth", "photos", "--embeddings", "x.csv")
 
 
 def test_a_second_run_reuses_the_features(cli, encoded, tmp_path):
