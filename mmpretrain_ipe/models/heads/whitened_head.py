@@ -23,7 +23,7 @@ class WhitenedExpertHead(HyperExpertHead):
             cosines lie far apart, and a large factor makes the scores overconfident.
         shrinkage: The larger, the less the features are whitened.
         train_weight: Go on training the classifier that the probe found, as cues and fine-tuning
-            need. Otherwise only the part that follows the preference is trained.
+            need. Otherwise only the hypernetwork is trained, so the folds describe the head.
         **hyper_args: The other arguments of :class:`HyperExpertHead`.
     """
 
@@ -44,7 +44,8 @@ class WhitenedExpertHead(HyperExpertHead):
         scale = scale or min(30.0, 8 * math.log(len(class_counts)))
         super().__init__(in_channels, class_counts, scale=scale, **hyper_args)
         self.shrinkage = shrinkage
-        self.weight.requires_grad_(train_weight)
+        for part in (self.weight, self.up, self.down):
+            part.requires_grad_(train_weight)
         self.register_buffer("centre", torch.zeros(in_channels))
         self.register_buffer("whitening", torch.eye(in_channels))
 
