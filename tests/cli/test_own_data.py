@@ -13,7 +13,9 @@ import torch
 from PIL import Image
 
 import mmpretrain_ipe
+from mmpretrain_ipe.apis.configs import load_config
 from mmpretrain_ipe.engine.assembly import load_model
+from mmpretrain_ipe.engine.backbone_inputs import with_backbone_inputs
 from mmpretrain_ipe.engine.hooks import fine_tuning
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.backbones.timm_features import TimmFeatures
@@ -234,3 +236,12 @@ def test_the_backbone_takes_a_local_file_and_keeps_its_weights(tmp_path):
 def test_a_bad_setting_is_named(tiny_dino, refused, photos, tmp_path, option, cause):
     flags = "--data", photos, "--work-dir", tmp_path, "--cfg-options", option
     assert cause in refused("train", "ipe/own_data", *flags)
+
+
+def test_the_cifar_config_enlarges_the_images_for_its_backbone():
+    config = with_backbone_inputs(load_config("ipe/dinov2_cifar100lt"))
+    loaders = config.train_dataloader, config.val_dataloader, config.test_dataloader
+    assert [loader.dataset.pipeline[0].size for loader in loaders] == [224] * 3
+    assert config.data_preprocessor == dict(
+        augments=[], mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375]
+    )
