@@ -69,11 +69,8 @@ def read_suspects(path: Path, classes: Sequence[str]) -> list[Suspect]:
     )
     if missing := [title for title in Suspect._fields if title not in table.header.cells]:
         raise UserError(f"{path} has no column {missing[0]}.")
-    columns, known, suspects = (
-        list(map(table.header.cells.index, Suspect._fields)),
-        set(classes),
-        [],
-    )
+    columns = [table.header.cells.index(title) for title in Suspect._fields]
+    known, suspects = set(classes), []
     for row in table.rows:
         image, label, likelier, *cells = map(row.cell, columns)
         own, best = map(parse_number, cells)

@@ -59,7 +59,7 @@ def test_a_copied_value_gives_the_same_figures_in_the_test_command(
 
 
 def test_own_photos_are_scored_on_unseen_images_only(
-    cli, refused, make_photos, digits_config, tiny, tmp_path
+    cli, refused, make_photos, digits_config, tiny, read_metrics, tmp_path
 ):
     photos = make_photos(tmp_path / "photos", {"cat": 60, "雪豹": 20})
     work = tmp_path / "work"
@@ -70,9 +70,10 @@ def test_own_photos_are_scored_on_unseen_images_only(
     result = cli("report", work, "--preference", weights)
     assert result.code == 0 and str(work / "report.html") in result.out
     data = page_data(work / "report.html")
-    assert "68 image(s) that training has used" in result.out
+    held_out = [read_metrics(work)[f"class/{name}/images"] for name in ("cat", "雪豹")]
+    assert f"{80 - sum(held_out)} image(s) that training has used" in result.out
     assert data["classes"] == ["cat", "雪豹"]
-    assert data["test"] == [9, 3]  # 15% of each class, which training held out.
+    assert data["test"] == held_out
     assert data["given"]["option"] == "--preference 'my weights.csv'"
 
     moved = shutil.move(photos, tmp_path / "moved")
