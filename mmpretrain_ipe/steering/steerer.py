@@ -293,7 +293,12 @@ class Steerer:
         order = torch.randperm(len(inputs), generator=torch.Generator().manual_seed(0))
         sample = inputs[order[: _MOST_CELLS // len(self.classes)].sort().values]
         logits = torch.cat([scoring.balanced(part) for part in scoring.scorers(sample)])
-        mix = estimate_mix(logits, self.fitted.mix, scoring.positions, len(labelled or ()))
+        known = None
+        if labelled is not None:
+            some = labelled.at_most(_MOST_CELLS // len(self.classes))
+            parts = map(scoring.balanced, some.scorers(len(self.classes)))
+            known = torch.cat(list(parts)), some.labels, some.groups
+        mix = estimate_mix(logits, self.fitted.mix, scoring.positions, known)
         weights = dict(zip(self.classes, (mix * len(mix)).tolist(), strict=True))
         preference = Preference(class_weights=weights, weights_are_mix=True)
         heading = f"Preference estimated from {len(inputs):,} unlabelled images: "
