@@ -1,8 +1,8 @@
 """``auto``: the class mix that explains a set of unlabelled images best.
 
 Plain EM over all classes overfits, and takes the calibration's errors for a shift. So the estimate
-leaves the labelled images' mix in two steps, each only as far as the evidence goes: first to a smooth
-mix of three numbers, and then by EM to single classes' shares.
+leaves the labelled images' mix in two steps, each only as far as the evidence goes: first to a
+smooth mix of three numbers, and then by EM to single classes' shares.
 """
 
 import math

@@ -14,6 +14,9 @@ CONFIDENCE = 0.9
 #: What the search tries in turn. It aims above the promise where it can, because it picks the
 #: first setting that passes, and on the images of the calibration. 0 means "on average".
 AIMS = (0.93, CONFIDENCE, 0.0)
+# The first aim of the other kinds than recall. Precision rises and falls as the search goes on, so
+# it has many chances to pass by luck.
+_FIRST_AIMS = {"false_alarms": 0.95, "review": 0.95, "accuracy": 0.95, "precision": 0.97}
 # Flip points closer than this ratio are a tie, since a policy computes in float32.
 _TIE = 1.001
 _BLOCK = 256
@@ -102,6 +105,11 @@ class Goal:
 
     rate: float
     confidence: float
+
+    @classmethod
+    def of(cls, rule: Rule, aim: float) -> "Goal":
+        """A target's goal under one of :data:`AIMS`."""
+        return cls(wanted_rate(rule), _FIRST_AIMS.get(rule.kind, aim) if aim == AIMS[0] else aim)
 
     def first_met(self, totals: np.ndarray) -> int | None:
         """The first row of summed tallies ``(M, 5)`` that meets the goal."""

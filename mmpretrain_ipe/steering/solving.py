@@ -78,7 +78,7 @@ def solve(policy: Policy, labelled: Labelled) -> Solution:
 def _affords_strangers(budget: Rule, trial: Trial) -> bool:
     """Whether a review budget has room for the ordinary images that are flagged as unfamiliar."""
     others = replace(trial, needs_review=trial.needs_review & ~trial.strangers)
-    goals = (Goal(wanted_rate(budget), aim) for aim in AIMS[1:])
+    goals = (Goal.of(budget, aim) for aim in AIMS[1:])
     return budget.number > FALSE_FLAGS and all(
         goal.is_met(trial.totals("review")) or not goal.is_met(others.totals("review"))
         for goal in goals
@@ -129,17 +129,16 @@ def _check(rule: Rule, policy: Policy, labelled: Labelled) -> None:
 
 def _with_multipliers(policy: Policy, search: TargetSearch, budget: Rule | None) -> Policy:
     """Prefer labels that meet the targets alone to labels that need a person's help."""
-    rates = [wanted_rate(rule) for rule in search.rules]
     # A target with too few images for a promise must not take the others' promises away.
     best = [
-        next((aim for aim in AIMS if search.solve({number: Goal(rate, aim)}) is not None), 0.0)
-        for number, rate in enumerate(rates)
+        next((aim for aim in AIMS if search.solve({number: Goal.of(rule, aim)}) is not None), 0.0)
+        for number, rule in enumerate(search.rules)
     ]
     helps = [None, budget] if budget and budget.value else [None]
     attempts = [(aim, help_) for help_ in helps for aim in AIMS[:-1]]
     for aim, help_ in [*attempts, *((0.0, help_) for help_ in helps)]:
-        goals = {n: Goal(rate, min(aim, best[n])) for n, rate in enumerate(rates)}
-        found = search.solve(goals, help_ and Goal(wanted_rate(help_), aim))
+        goals = {n: Goal.of(rule, min(aim, best[n])) for n, rule in enumerate(search.rules)}
+        found = search.solve(goals, help_ and Goal.of(help_, aim))
         if found is not None:
             return _apply(policy, search, found, help_ is not None)
     raise _refusal_of_sets(search, helps[-1])
@@ -160,17 +159,16 @@ def _apply(policy: Policy, search: TargetSearch, found: np.ndarray, reviewing: b
 
 def _review_limit(trial: Trial, budget: Rule | None, accuracy: Rule | None) -> float:
     if accuracy is None:
-        rate = wanted_rate(budget)  # type: ignore[arg-type]
-        limits = (trial.limit_for_budget(Goal(rate, aim)) for aim in AIMS)
+        limits = (trial.limit_for_budget(Goal.of(budget, aim)) for aim in AIMS)  # type: ignore[arg-type]
         return next((limit for limit in limits if limit is not None), math.inf)
 
     def limit_for(rules: Sequence[Rule], aim: float) -> float | None:
-        limit = trial.limit_for_accuracy(Goal(wanted_rate(rules[0]), aim))
+        limit = trial.limit_for_accuracy(Goal.of(rules[0], aim))
         if limit is None or len(rules) == 1:
             return limit
         totals = trial.totals("review", limit)
         nobody = totals[0] >= totals[1]
-        return limit if nobody or Goal(wanted_rate(rules[1]), aim).is_met(totals) else None
+        return limit if nobody or Goal.of(rules[1], aim).is_met(totals) else None
 
     rules = [accuracy, budget] if budget else [accuracy]
     for aim in AIMS:
@@ -181,10 +179,10 @@ def _review_limit(trial: Trial, budget: Rule | None, accuracy: Rule | None) -> f
 
 def _refusal_of_sets(search: TargetSearch, budget: Rule | None) -> PreferenceError:
     """Blame one target or two, if that is enough."""
-    allowed = budget and Goal(wanted_rate(budget), 0.0)
+    allowed = budget and Goal.of(budget, 0.0)
 
     def can_hold(numbers: Sequence[int], rules: Sequence[Rule]) -> bool:
-        goals = {n: Goal(wanted_rate(rule), 0.0) for n, rule in zip(numbers, rules, strict=True)}
+        goals = {n: Goal.of(rule, 0.0) for n, rule in zip(numbers, rules, strict=True)}
         return search.solve(goals) is not None or bool(
             allowed and search.solve(goals, allowed) is not None
         )
