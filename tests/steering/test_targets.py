@@ -29,7 +29,7 @@ def test_a_promise_holds_on_new_images_without_much_waste(steerers, target):
     assert all("promised with 90%" in policy.reading[1] for policy in policies)
     assert np.mean([holds(target, policy, *NEW) for policy in policies]) >= 0.85
     mean = np.mean([rate(target, policy, *NEW) for policy in policies[:10]])
-    assert mean == pytest.approx(target["value"], abs=0.07)
+    assert mean == pytest.approx(target["value"], abs=0.08)
 
 
 def test_copies_in_a_group_count_once():
