@@ -32,7 +32,15 @@ def apply_method(config: Config, method: str) -> None:
     if added := changes.pop("custom_imports", {}).get("imports"):
         import_modules_from_strings(added)
         changes["custom_imports"] = dict(imports=[*config.custom_imports.imports, *added])
+    whitened = _is_whitened(config)
     config.merge_from_dict(changes)
+    if whitened and not _is_whitened(config):
+        # The replaced head was what centred the pretrained feature.
+        config.model.setdefault("standardise", True)
+
+
+def _is_whitened(config: Config) -> bool:
+    return config.get("model", {}).get("head", {}).get("type") == "WhitenedExpertHead"
 
 
 def _find(method: str) -> Path:

@@ -32,6 +32,7 @@ def run_second_stage(runner: Any) -> None:
     if not isinstance(head := model.head, CRTHead | TauNormHead | LSCHead):
         return
     set_random_seed(runner.seed)
+    model.eval()
     if isinstance(head, CRTHead):
         _retrain(runner, head)
     elif isinstance(head, TauNormHead):

@@ -57,6 +57,10 @@ def _load_with_calibration(
     checkpoint = upgraded(checkpoint, _FILE)
     if isinstance(model, IPEClassifier) and not model.classes:
         model.set_classes(*(checkpoint[name] for name in FACTS))
+        # A shipped config may leave these to the runner, which takes them from the backbone.
+        trained_with = checkpoint["config"]["model"].get("data_preprocessor") or {}
+        if {"mean", "std"} <= trained_with.keys():
+            model.data_preprocessor.set_normalisation(trained_with["mean"], trained_with["std"])
     try:
         _restore_calibrated(model, checkpoint)
     except UserError as error:

@@ -15,7 +15,7 @@ from mmpretrain_ipe._compat import avoid_channels_last_crash, breaks_cpu_bf16
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.models.backbones.blocked import in_best_layout, suits_blocks
 from mmpretrain_ipe.models.building import component_class, with_known
-from mmpretrain_ipe.models.features import image_features
+from mmpretrain_ipe.models.features import Standardiser, image_features
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 from mmpretrain_ipe.models.heads.generated import joint_logits
 from mmpretrain_ipe.models.heads.stock import StockHead, as_predictions, with_decision
@@ -64,6 +64,8 @@ class IPEClassifier(ImageClassifier):
         predict_precision: The same outside training.
         drawn_counts: Each class's images in an epoch, if a dataset wrapper repeats some. The losses
             then correct for these.
+        standardise: Centre and scale the feature for an ``ExpertHead``. Without, one trained from
+            scratch on a pretrained feature may learn nothing: those share a large offset.
 
     Attributes:
         steerer: The calibration, if MMEngine's ``load_checkpoint`` loaded a ``model.pth``.
@@ -86,6 +88,7 @@ class IPEClassifier(ImageClassifier):
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | None = None,
         drawn_counts: Sequence[int] | None = None,
+        standardise: bool = False,
     ) -> None:
         if unknown := {precision, predict_precision} - set(_PRECISIONS):
             raise UserError(f"{unknown.pop()} is no precision. Use {', '.join(_PRECISIONS)}.")
@@ -100,7 +103,7 @@ class IPEClassifier(ImageClassifier):
             backbone, neck, data_preprocessor=MODELS.build(preprocessor), init_cfg=init_cfg
         )
         self.classes: tuple[str, ...] = ()
-        self.frozen = frozen
+        self.frozen, self.standardise = frozen, standardise
         self.precision, self.predict_precision = precision, predict_precision
         self.steerer: Steerer | None = None
         self._cpu_needs_fp32 = False
@@ -130,6 +133,8 @@ class IPEClassifier(ImageClassifier):
         self.head = MODELS.build(with_known(self._head_config, **known))
         if isinstance(steerable := self.steerable_head, StockHead):
             steerable.check(known["in_channels"], len(classes))
+        elif self.standardise:
+            steerable.input_norm = Standardiser(known["in_channels"])
         self.cue_losses = nn.ModuleDict(
             {
                 cue: MODELS.build(with_known(c, **known))

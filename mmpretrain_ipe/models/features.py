@@ -6,6 +6,19 @@ from mmpretrain.models.backbones import TIMMBackbone
 from mmpretrain.models.necks import GeneralizedMeanPooling, GlobalAveragePooling
 from torch import Tensor, nn
 
+# The length of a CIFAR ResNet's feature, for which the baselines' learning rates are meant.
+_USUAL_LENGTH = 8.0
+
+
+class Standardiser(nn.BatchNorm1d):
+    """Centres each channel of ``(N, D)``, and gives all of them one spread. It learns nothing."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, affine=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features) * (_USUAL_LENGTH / self.num_features**0.5)
+
 
 def last_feature(outputs: Tensor | Sequence[Tensor]) -> Tensor:
     """The last stage's output in float32, with a map ``(N, D, H, W)`` pooled to ``(N, D)``."""

@@ -42,6 +42,10 @@ class BatchPreprocessor(BaseDataPreprocessor):
         self.to_rgb = to_rgb
         self.augments = nn.Sequential(*(BATCH_AUGMENTS.build(augment) for augment in augments))
         self.mixing = BATCH_AUGMENTS.build(mixing) if mixing else None
+        self.set_normalisation(mean, std)
+
+    def set_normalisation(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        """Take other channel means and deviations, from 0 to 255."""
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1) / 255, persistent=False)
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1) / 255, persistent=False)
 

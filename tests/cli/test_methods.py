@@ -38,7 +38,7 @@ def test_a_resumed_run_goes_through_its_second_stage_once(digits_config, tiny, t
 def test_a_method_replaces_the_head_and_nothing_of_the_data():
     plain = load_config("ipe/own_data")
     config = load_config("ipe/own_data", options={"model.head.diversity": 0.2}, method="ride")
-    assert config.model.head == dict(type="RIDEHead", diversity=0.2)
+    assert config.model.head == dict(type="RIDEHead", diversity=0.2) and config.model.standardise
     assert config.model.backbone == plain.model.backbone and config.work_dir.endswith(
         "own_data_ride"
     )

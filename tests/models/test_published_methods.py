@@ -139,6 +139,18 @@ def test_a_step_reads_no_value_and_leaves_no_device(kind):
     assert all(weight.grad is not None for weight in model.parameters() if weight.requires_grad)
 
 
+def test_a_standardised_head_ignores_each_channels_offset_and_scale():
+    backbone = dict(type="ExpertResNetCIFAR", depth=8, num_experts=1, channels=(4, 4, 4))
+    model = build_classifier(
+        dict(backbone=backbone, head=dict(type="LADEHead"), standardise=True),
+        dict(classes="abcd", class_counts=COUNTS, input_size=(8, 8)),
+    )
+    features = torch.randn(6, 4)
+    moved = features * torch.tensor([1, 10, 100, 3]) + 50
+    torch.testing.assert_close(model(moved), model(features), atol=1e-3, rtol=0)
+    assert model.head.feature(moved).square().sum(1).mean().item() == pytest.approx(64, rel=1e-3)
+
+
 def test_sse_sam_sums_each_groups_gradient_at_its_own_perturbed_weights():
     torch.manual_seed(0)
     model = build_classifier(

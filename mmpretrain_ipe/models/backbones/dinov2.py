@@ -22,6 +22,8 @@ class DINOv2(BaseModule):
         pretrained: True downloads the published weights; a path names a copy of timm's file.
     """
 
+    out_indices = (-1,)
+
     def __init__(
         self, arch: str = "small", img_size: int = 224, pretrained: bool | str = False
     ) -> None:

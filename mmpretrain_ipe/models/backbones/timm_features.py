@@ -81,6 +81,8 @@ class TimmFeatures(BaseModule):
         frozen_share: The share of the layers, from the input on, that fine-tuning leaves alone.
     """
 
+    out_indices = (-1,)
+
     def __init__(
         self,
         arch: str = "small",

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.models.features import last_feature
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 
 _NORM_OFFSET = 1 / 32
@@ -51,12 +50,12 @@ class CausalHead(ExpertHead):
         return self.scale / self.parts * unit_parts.flatten(-2) @ weight.flatten(-2).mT
 
     def training_logits(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
-        feature = self.by_expert(last_feature(feats))
+        feature = self.by_expert(self.feature(feats))
         self.direction.mul_(_MOMENTUM).add_(feature.detach().mean((0, 1)))
         return self._logits(F.normalize(self._in_parts(feature), dim=-1))
 
     def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
-        unit = F.normalize(self._in_parts(self.by_expert(last_feature(feats))), dim=-1)
+        unit = F.normalize(self._in_parts(self.by_expert(self.feature(feats))), dim=-1)
         direction = F.normalize(self._in_parts(self.direction), dim=-1)
         along = (unit * direction).sum(-1, keepdim=True) * direction
         logits = self._logits(unit - self.alpha * along)

@@ -38,6 +38,7 @@ class ExpertHead(ClsHead):
 
     Attributes:
         prior_exponent: How many times the log of the training prior stays in the experts' mean.
+        input_norm: Applied to the feature first. The classifier's ``standardise`` sets it.
     """
 
     offsets: Tensor
@@ -63,6 +64,7 @@ class ExpertHead(ClsHead):
         loss = with_known(loss or dict(type="LogitAdjustedLoss"), class_counts=class_counts)
         super().__init__(loss=loss, init_cfg=init_cfg)
         self.scale = scale
+        self.input_norm: nn.Module = nn.Identity()
         self.prior_exponent = 1 - sum(taus) / len(taus)
         self.tchebycheff = tchebycheff
         self.distillation = distillation
@@ -82,6 +84,10 @@ class ExpertHead(ClsHead):
     def set_progress(self, done: float) -> None:
         """Hear before each epoch which share of the run is done, for a loss with a schedule."""
 
+    def feature(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
+        """The one feature that is classified, shape ``(N, D)`` or ``(N, E, D)``."""
+        return self.input_norm(last_feature(feats))
+
     def by_expert(self, feature: Tensor) -> Tensor:
         """Arrange ``(N, E, D)`` as ``(E, N, D)``. One ordinary feature serves all experts."""
         experts, _, width = self.weight.shape
@@ -94,7 +100,7 @@ class ExpertHead(ClsHead):
 
     def pre_logits(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
         """Each expert's unit feature, shape ``(E, N, D)``."""
-        return self.by_expert(F.normalize(last_feature(feats), dim=-1))
+        return self.by_expert(F.normalize(self.feature(feats), dim=-1))
 
     def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
         """Do the work that no preference changes, and return vector -> logits ``(E, N, C)``."""

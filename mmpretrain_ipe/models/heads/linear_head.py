@@ -7,7 +7,6 @@ import torch
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
 
-from mmpretrain_ipe.models.features import last_feature
 from mmpretrain_ipe.models.heads.expert_head import ExpertHead
 from mmpretrain_ipe.models.heads.projection import project
 
@@ -39,7 +38,7 @@ class LinearExpertHead(ExpertHead):
 
     def pre_logits(self, feats: Tensor | Sequence[Tensor]) -> Tensor:
         """Each expert's feature, shape ``(E, N, D)``."""
-        return self.by_expert(last_feature(feats))
+        return self.by_expert(self.feature(feats))
 
     def experts(self, feats: Tensor | Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
         logits = project(self.pre_logits(feats), self.weight) + self.bias

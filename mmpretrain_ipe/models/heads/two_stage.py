@@ -127,9 +127,10 @@ class TauNormHead(LinearExpertHead):
     @torch.no_grad()
     def best_tau(self, features: Tensor, labels: Tensor) -> float:
         """The τ with the highest balanced accuracy on features ``(N, D)`` with labels ``(N,)``."""
+        feature = self.feature(features.to(self.weight))
 
         def accuracy(tau: float) -> float:
-            predicted = (features.to(self.weight) @ self._normalised(tau)[0].T).argmax(1)
+            predicted = (feature @ self._normalised(tau)[0].T).argmax(1)
             return float(class_recall(predicted.cpu(), labels, self.weight.shape[1]).nanmean())
 
         return max(_TAUS, key=accuracy)
