@@ -33,7 +33,7 @@ class GroupSAMStep(EagerStep):
 
     def run(self, batch: Batch) -> Tensor:
         data = self.classifier.data_preprocessor(batch, True)
-        total, summed = 0.0, [torch.zeros_like(weight) for weight in self.weights]
+        losses, summed = [], [torch.zeros_like(weight) for weight in self.weights]
         for classes, radius in zip(self.groups, self.radii, strict=True):
             # Cross-entropy is linear in its soft targets, so this leaves the group's part of it.
             targets = {"label": data["data_samples"]["label"] * classes}
@@ -41,12 +41,12 @@ class GroupSAMStep(EagerStep):
             if radius:
                 gradients = self._gradients_uphill(data["inputs"], targets, gradients, radius)
             torch._foreach_add_(summed, gradients)
-            total = total + loss
+            losses.append(loss)
         for weight, gradient in zip(self.weights, summed, strict=True):
             weight.grad = gradient
         self.optim_wrapper.step()
         self.optim_wrapper.zero_grad()
-        return torch.as_tensor(total)[None]
+        return torch.stack(losses).sum(0, keepdim=True)
 
     def _gradients(self, inputs: Tensor, targets: Batch) -> tuple[Tensor, list[Tensor]]:
         self.model.zero_grad()

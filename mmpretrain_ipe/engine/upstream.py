@@ -50,7 +50,7 @@ def saved_config(config: Config, model: IPEClassifier, decoding: Decoding) -> st
 def _load_with_calibration(
     load: Callable[..., Any], _: None, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
-    model, checkpoint, *_ = *args, None, None
+    model, checkpoint = (*args, None, None)[:2]
     ours = isinstance(checkpoint, Mapping) and {"format_version", "classes"} <= checkpoint.keys()
     if not (ours and isinstance(model, ImageClassifier)):
         return load(*args, **options)

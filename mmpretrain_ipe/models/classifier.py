@@ -269,7 +269,7 @@ class IPEClassifier(ImageClassifier):
     def follow(self, steerer: Steerer) -> None:
         """From now on, predict under this Steerer's calibration and default preference."""
         self.steerer = steerer
-        vars(self).pop("_policy", None)
+        self.__dict__.pop("_policy", None)
 
     @cached_property
     def _policy(self) -> Policy | None:
@@ -278,7 +278,7 @@ class IPEClassifier(ImageClassifier):
                 'the model\'s preference is "auto", which needs all images at once. Use '
                 "IPEInferencer."
             )
-        return self.steerer and self.steerer.steer()
+        return None if self.steerer is None else self.steerer.steer()
 
     def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
         """As in MMPretrain. ``tensor`` and ``predict`` are calibrated if there is a Steerer."""

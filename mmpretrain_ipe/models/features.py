@@ -1,6 +1,7 @@
 """One shape of feature from the many that backbones return."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mmpretrain.models.backbones import TIMMBackbone
 from mmpretrain.models.necks import GeneralizedMeanPooling, GlobalAveragePooling
@@ -34,7 +35,7 @@ def image_features(images: Tensor, backbone: nn.Module, neck: nn.Module | None) 
     """
     outputs = backbone(images)
     is_timm = isinstance(backbone, TIMMBackbone)
-    network = backbone.timm_model if is_timm else backbone
+    network: Any = backbone.timm_model if is_timm else backbone
     if getattr(network, "output_fmt", None) == "NHWC":
         outputs = tuple(x.permute(0, 3, 1, 2) if x.ndim == 4 else x for x in outputs)
     # On anything but a map, these necks would pool the channels away.

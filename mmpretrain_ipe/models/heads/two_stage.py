@@ -101,8 +101,8 @@ class MiSLASHead(CRTHead):
 
     @torch.no_grad()
     def finish_second_stage(self) -> None:
-        self.weight *= self.scales[:, None]
-        self.bias *= self.scales
+        self.weight.mul_(self.scales[:, None])
+        self.bias.mul_(self.scales)
         self.scales.requires_grad_(False).fill_(1.0)
 
 
