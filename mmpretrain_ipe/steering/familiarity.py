@@ -13,7 +13,7 @@ from torch import Tensor
 from mmpretrain_ipe.preference.groups import place_in_class
 
 #: About this share of the images that are like the known ones is flagged even so.
-FALSE_FLAGS = 0.01
+FALSE_FLAGS = 0.005
 # The references stay within this many images, and this many numbers: 8 MB in model.pth.
 _MOST_REFERENCES, _MOST_VALUES = 4096, 2**22
 _LEAST_GROUPS = 3
