@@ -11,7 +11,7 @@ from mmpretrain_ipe.evaluation.intervals import CONFIDENCE
 from mmpretrain_ipe.evaluation.suspects import SUSPECTS_FILE
 
 _WEAKEST = 3
-_ORIGINS = {"lt": "test images", "cv": "training images, by cross-validation"}
+_ORIGINS = {"lt": "test images", "cv": "cross-validated training images"}
 
 
 def command(name: str, *arguments: object) -> str:
@@ -45,8 +45,7 @@ def closing_lines(
             f"Labels to check, the most doubtful first: {model.with_name(SUSPECTS_FILE)} "
             f"({suspects:,} image{'s' * (suspects > 1)})"
         )
-    if "lt" in found:
-        lines.append(f"Next, see where it fails:  {command('report', model)}")
+    lines.append(f"Next, see its mistakes and try wishes:  {command('serve', model)}")
     return [
         *lines,
         f"To label new images:  {command('predict', model, 'FOLDER', '--out', 'labels.csv')}",
@@ -59,7 +58,7 @@ def _percent(figures: Mapping[str, float], key: str) -> str:
 
 def _origin(figures: Mapping[str, float], prefix: str) -> str:
     images, groups = figures[f"{prefix}/images"], figures[f"{prefix}/groups"]
-    return f"{images:,} {_ORIGINS[prefix]}" + f", in {groups:,} groups" * (groups < images)
+    return f"{images:,} {_ORIGINS[prefix]}" + f" in {groups:,} groups" * (groups < images)
 
 
 def _accuracy_lines(

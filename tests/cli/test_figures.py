@@ -106,7 +106,7 @@ def test_a_later_test_gives_the_same_figures(run, config, cli, read_metrics, tmp
 def test_the_run_closes_with_a_summary_and_no_scenarios(run):
     closing = run.log.partition("Finished.")[2]
     assert "balanced accuracy 100% (88 to 100)" in closing and "60 test images" in closing
-    assert "suspects.csv (3 images)" in closing and f"report {run.checkpoint}" in closing
+    assert "suspects.csv (3 images)" in closing and f"serve {run.checkpoint}" in closing
     assert "95% from" in run.log and "B50" not in run.log and "steered/mean" in run.metrics
 
 
