@@ -174,9 +174,8 @@ def calibration_data(
         familiarity, flags = fit_familiarity(folds.features, folds.labels, folds.groups)
         if held_out is None:
             return folds.standing_for(model, flags), familiarity
-        flags = familiarity and torch.cat(
-            [*map(familiarity.is_unfamiliar, held_out.inputs.split(_CHUNK))]
-        )
+        if familiarity is not None:
+            flags = torch.cat(list(map(familiarity.is_unfamiliar, held_out.inputs.split(_CHUNK))))
     elif held_out is not None:
         familiarity, flags = fit_familiarity(held_out.inputs, held_out.labels, held_out.groups)
     else:

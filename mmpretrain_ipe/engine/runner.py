@@ -335,8 +335,9 @@ class IPERunner(Runner):
             steerer = self._new_steerer()
             data = calibration_data(model, val, folds if self.cross_validates else None)
             calibrate(steerer, *data, scenarios, **options)
-            found = folds.assess(model, self.train_dataloader.dataset) if folds else ({}, None)
-            return steerer_state(steerer), *found
+            if folds is None:
+                return steerer_state(steerer), {}, None
+            return steerer_state(steerer), *folds.assess(model, self.train_dataloader.dataset)
 
         state, figures, suspects = on_first(fit)
         self.steerer = with_state(self._new_steerer(), state)

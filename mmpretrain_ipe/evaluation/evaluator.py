@@ -27,7 +27,7 @@ def as_samples(
         labels: The true labels, shape ``(N,)``.
         steered: For scores such as ``vector/forward50``, the labels ``(N,)`` that they judge.
     """
-    columns = {
+    columns: dict[str, Any] = {
         "pred_score": decision.scores,
         "pred_label": decision.labels[:, None],
         "gt_label": labels[:, None],

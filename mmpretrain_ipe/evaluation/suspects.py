@@ -44,9 +44,11 @@ def find_suspects(
         done += len(chunk)
     own, best, likelier = map(torch.cat, zip(*parts, strict=True))
     order = own.argsort(stable=True)
+    rows = order[best[order] > own[order]]
+    columns = (rows, labels[rows], likelier[rows], own[rows], best[rows])
     return [
-        Suspect(paths[i], classes[labels[i]], classes[likelier[i]], float(own[i]), float(best[i]))
-        for i in order[best[order] > own[order]].tolist()
+        Suspect(paths[row], classes[label], classes[other], *chances)
+        for row, label, other, *chances in zip(*(c.tolist() for c in columns), strict=True)
     ]
 
 

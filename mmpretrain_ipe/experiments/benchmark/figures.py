@@ -37,7 +37,9 @@ class _Run:
         rows = [["path", "label", "split", "group"]]
         for name, part in parts.items():
             cells = zip(part.images, self.classes[part.labels], part.group_keys(), strict=True)
-            rows += [[Path(str(path)).absolute(), label, name, key] for path, label, key in cells]
+            rows += [
+                [str(Path(str(path)).absolute()), label, name, key] for path, label, key in cells
+            ]
         with (table := self.folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(row if grouped else row[:-1] for row in rows)
         result = train(deepcopy(config), table, self.folder, cfg_options={"log_level": "ERROR"})
@@ -119,7 +121,7 @@ def _promises(run: _Run, test: Split) -> Figures:
             except PreferenceError:
                 continue
             if any("(promised" in line for line in policy.reading):
-                caught = np.isin(policy.predict(features[members]), names)
+                caught = np.isin(policy.predict(features[torch.from_numpy(members)]), names)
                 recall = mean_rate(caught, None, groups[members])
                 found.append((recall.value >= target, recall.high >= target))
     exactly, nearly = np.sum(found, 0).tolist() if found else (0, 0)
