@@ -36,7 +36,7 @@ from mmpretrain_ipe.steering.review import Trial
 # Each image also trains the heads of the other folds, so their mistakes are not independent, and
 # the usual variance is too small.
 _WIDENING = 2.0
-_MATCHED_IMAGES = _CHUNK = 2048
+_MATCHED_IMAGES = 2048
 _COMPARED_SCORES = 2**21
 
 
@@ -175,7 +175,7 @@ def calibration_data(
         if held_out is None:
             return folds.standing_for(model, flags), familiarity
         if familiarity is not None:
-            flags = torch.cat(list(map(familiarity.is_unfamiliar, held_out.inputs.split(_CHUNK))))
+            flags = familiarity.is_unfamiliar(held_out.inputs)
     elif held_out is not None:
         familiarity, flags = fit_familiarity(held_out.inputs, held_out.labels, held_out.groups)
     else:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmpretrain_ipe.utils.neighbours import join_pairs, nearest
+from mmpretrain_ipe.utils.neighbours import in_chunks, join_pairs, nearest
 
 # Whitening needs several images for each direction, and few directions cannot tell scenes apart.
 _MOST_DIRECTIONS, _LEAST_DIRECTIONS, _IMAGES_A_DIRECTION = 256, 32, 5
@@ -67,5 +67,8 @@ def _whitened_residuals(features: Tensor, labels: Tensor, directions: int) -> Te
         torch.manual_seed(0)
         _, spreads, axes = torch.svd_lowrank(sample * scale, directions)
     whitening = scale[:, None] * axes / (spreads + 1e-3 * spreads[0]).clamp(min=1e-12)
-    parts = zip(features.split(_CHUNK), labels.split(_CHUNK), strict=True)
-    return torch.cat([F.normalize((part - means[own]) @ whitening) for part, own in parts])
+
+    def whitened(rows: Tensor) -> Tensor:
+        return F.normalize((features[rows] - means[labels[rows]]) @ whitening)
+
+    return in_chunks(whitened, torch.arange(len(labels)), _CHUNK)

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from mmpretrain_ipe.preference.groups import place_in_class
+from mmpretrain_ipe.utils.neighbours import in_chunks
 
 #: About this share of the images that are like the known ones is flagged even so.
 FALSE_FLAGS = 0.005
@@ -49,6 +50,11 @@ class Familiarity:
 
     def is_unfamiliar(self, features: Tensor) -> Tensor:
         """Map features ``(N, ...)`` to flags ``(N,)``."""
+        if torch.compiler.is_exporting():  # A loop would fix the batch size.
+            return self._is_far(features)
+        return in_chunks(self._is_far, features, _CHUNK)
+
+    def _is_far(self, features: Tensor) -> Tensor:
         return self.squared_distances(features).amin(1) > self.limit**2
 
     def state(self) -> dict[str, Any]:
@@ -88,12 +94,11 @@ def fit_familiarity(
         centre, scale, ((features[chosen] - centre) * scale).half().float(), math.inf
     )
 
-    def from_other_groups(part: Tensor, own: Tensor) -> Tensor:
-        same = own[:, None] == groups[chosen]
-        return test.squared_distances(part).masked_fill_(same, torch.inf).amin(1)
+    def from_other_groups(rows: Tensor) -> Tensor:
+        same = groups[rows, None] == groups[chosen]
+        return test.squared_distances(features[rows]).masked_fill_(same, torch.inf).amin(1)
 
-    parts = map(from_other_groups, features.split(_CHUNK), groups.split(_CHUNK))
-    distances = torch.cat(list(parts)).clamp(min=0).sqrt()
+    distances = in_chunks(from_other_groups, torch.arange(len(labels)), _CHUNK).clamp(min=0).sqrt()
     # Among few images the quantile falls short, and a normal prediction bound does not.
     margin = stdtrit(num_groups - 1, 1 - FALSE_FLAGS) * math.sqrt(1 + 1 / num_groups)
     bound = distances.mean() + margin * distances.std()

@@ -1,13 +1,13 @@
 """Exact nearest neighbours in flat memory, and the groups that close pairs form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS, _LEAST_ROWS = 2**22, 256
 
 
 def nearest(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -19,13 +19,27 @@ def nearest(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
     Returns:
         Both of shape ``(N, count)``, the nearest first.
     """
-    rows, found = max(64, _CHUNK_CELLS // len(vectors)), []
-    for start in range(0, len(vectors), rows):
-        cosines = vectors[start : start + rows] @ vectors.T
+    size = len(vectors)
+    rows = min(size, max(_LEAST_ROWS, _CHUNK_CELLS // size))
+    # Small results between large temporaries would fragment the heap, by gigabytes.
+    block, values = vectors.new_empty(rows, size), vectors.new_empty(size, count)
+    indices = torch.empty_like(values, dtype=torch.long)
+    for start in range(0, size, rows):
+        some = slice(start, start + rows)
+        cosines = torch.mm(vectors[some], vectors.T, out=block[: size - start])
         cosines.diagonal(start).fill_(-torch.inf)
-        found.append(cosines.topk(count))
-    values, indices = map(torch.cat, zip(*found, strict=True))
+        values[some], indices[some] = cosines.topk(count)
     return values, indices
+
+
+def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
+    """Apply a function to ``size`` rows at a time, filling one result in flat memory."""
+    first = function(rows[:size])
+    result = first.new_empty(len(rows), *first.shape[1:])
+    result[:size] = first
+    for start in range(size, len(rows), size):
+        result[start : start + size] = function(rows[start : start + size])
+    return result
 
 
 def join_pairs(pairs: Iterable[Sequence[int]], count: int, largest: float = np.inf) -> np.ndarray:

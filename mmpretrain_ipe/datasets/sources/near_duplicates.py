@@ -6,7 +6,7 @@ shift. It must also stand out from the images that are next most alike, since a 
 coarse grid gives all images some detail in common.
 """
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmpretrain_ipe.fileio.traits import SKETCH_SIZE
-from mmpretrain_ipe.utils.neighbours import join_pairs, nearest
+from mmpretrain_ipe.utils.neighbours import in_chunks, join_pairs, nearest
 
 # In cycles an image: the waves that pick candidates, and those that a pair is compared by.
 _OUTLINE, _DETAIL = (1, 6), (3, 20)
@@ -28,7 +28,7 @@ _LEAST_MATCH, _LEAST_LEAD = 0.4, 2.5
 _SAME_PIXELS = 0.15
 # Frames of a video form a chain, which may not swallow more than this share of a large set.
 _LARGEST_SHARE = 0.1
-_CHUNK = 128
+_in_chunks = partial(in_chunks, size=128)
 
 
 def near_duplicate_groups(sketches: np.ndarray) -> np.ndarray:
@@ -63,10 +63,6 @@ def near_duplicate_groups(sketches: np.ndarray) -> np.ndarray:
     strongest_first = pairs[linked][matches[linked].argsort(descending=True, stable=True)]
     largest = max(2 * _LARGEST_BURST, _LARGEST_SHARE * count)
     return join_pairs(strongest_first.tolist(), count, largest)
-
-
-def _in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    return torch.cat([function(part) for part in rows.split(_CHUNK)])
 
 
 def _paired(others: Tensor) -> Tensor:
