@@ -137,7 +137,8 @@ def explain_outcome(policy: Policy, before: Trial, after: Trial) -> list[str]:
     lines.append(f"In 1,000 images, with {CONFIDENCE:.0%} intervals{was}:")
     masks = {join_names(names): class_mask(names, places).numpy() for names in sets[:_MOST_NAMED]}
     if not masks and len(shots.masks) > 1:
-        masks = {"the rarest classes together": list(shots.masks.values())[-1].numpy()}
+        rarest = list(shots.masks.values())[-1].numpy()
+        masks = {"the rarest classes together": rarest} if rarest[truth].any() else {}
 
     def compared(new: Count, old: Count, words: str) -> str:
         return f"{new} {words}" + f" [{_rounded(old.value)}]" * changed

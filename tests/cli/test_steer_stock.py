@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from io import StringIO
 
 import numpy as np
@@ -87,3 +88,16 @@ def test_other_images_calibrate_it_and_it_keeps_a_preference(cli, refused, stock
     other.model.backbone.depth = 34
     other.dump(tmp_path / "other.py")
     assert "does not fit" in refused("steer", tmp_path / "other.py", *inputs[2:])
+
+
+def test_without_its_training_set_a_class_that_no_image_has_is_not_favoured(cli, stock, tmp_path):
+    config = Config.fromfile(stock / "stock.py")
+    config.train_dataloader.dataset.data_root = str(tmp_path / "elsewhere")
+    config.dump(tmp_path / "moved.py")
+    for name in ("ant", "bee"):
+        shutil.copytree(stock / "val" / name, tmp_path / "val" / name)
+    model = tmp_path / "model.pth"
+    options = "--data", tmp_path / "val", "--out", model
+    result = cli("steer", tmp_path / "moved.py", stock / "epoch_8.pth", *options)
+    assert "No labelled image is of fly" in result.err
+    assert IPEInferencer(model).steerer.fitted.calibration.bias.abs().max() < 0.1

@@ -15,7 +15,9 @@ from mmpretrain_ipe.apis.scores.classes import read_classes
 from mmpretrain_ipe.apis.stock.images import (
     HeldOutFiles,
     MissingImages,
+    built_in_classes,
     config_images,
+    distinct_names,
     fingerprints_of,
     without_test_images,
 )
@@ -24,6 +26,7 @@ from mmpretrain_ipe.datasets.batch import collate
 from mmpretrain_ipe.datasets.dataset import LongTailDataset
 from mmpretrain_ipe.datasets.loaders import StreamingLoader
 from mmpretrain_ipe.datasets.sources import Split
+from mmpretrain_ipe.datasets.sources.listing import some
 from mmpretrain_ipe.engine import calibration
 from mmpretrain_ipe.engine.assembly import prediction_steps
 from mmpretrain_ipe.engine.checkpoint import Checkpoint, pack
@@ -92,7 +95,7 @@ def calibrate_stock(
             train = None
         val, test = (None if data else config_images(loaded, f"{s}_dataloader") for s in _HELD_OUT)
         named = [images.classes for images in (train, val, test) if images and images.classes]
-        in_order = _class_order(known, listed, named, checkpoint)
+        in_order = _class_order(known, listed, [*named, built_in_classes(loaded)], checkpoint)
         if data:
             held_out, notes = HeldOutFiles(data).load_held_out(in_order)
             scored = Split()
@@ -106,7 +109,12 @@ def calibrate_stock(
         else:
             labels = (train.under(in_order) if train else held_out).labels
             counts = np.bincount(labels, minlength=len(in_order)).tolist()
-            notes += [_NO_COUNTS] * (train is None)
+            if train is None:
+                notes.append(_NO_COUNTS)
+                # These are not the counts that the model learnt, so none is taken out beforehand.
+                stored["model"]["head"]["loss"] = dict(type="LogitAdjustedLoss", tau=1.0)
+        if absent := sorted(set(range(len(in_order))) - set(held_out.labels.tolist())):
+            notes.append(f"No labelled image is of {some([in_order[c] for c in absent])}.")
         size = collate([LongTailDataset(held_out, in_order, steps)[0]])["inputs"].shape[2:]
         facts = dict(classes=in_order, class_counts=counts, input_size=tuple(size))
         network = build_network(stored, facts, weights, checkpoint).to(default_device())
@@ -128,17 +136,11 @@ def _class_order(
     """The checkpoint knows the order best. A list with other names renames its classes."""
     if known and listed and not set(map(str, known)) & set(listed):
         known = None
-    if (classes := known or listed or next(iter(named), None)) is None:
+    if not (classes := known or listed or named[0]):
         raise UserError(f"{checkpoint} does not name its classes. List them with --classes.")
     if listed and (odd := set(listed) ^ set(map(str, classes))):
         raise UserError(f"{min(odd)} is in only one of --classes and {checkpoint}. Correct it.")
-    # ImageNet's list has two classes called "crane".
-    seen: dict[str, int] = {}
-    numbered = []
-    for name in map(str, classes):
-        seen[name] = seen.get(name, 0) + 1
-        numbered.append(name if seen[name] == 1 else f"{name} {seen[name]}")
-    return numbered
+    return distinct_names(classes)
 
 
 def _reordered(counts: Sequence[int], listed: Sequence[str], classes: Sequence[str]) -> list[int]:

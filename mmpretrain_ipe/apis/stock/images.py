@@ -1,5 +1,6 @@
 """The labelled images of a plain MMPretrain config."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import signature
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.config import Config
+from mmengine.dataset import BaseDataset
 from mmpretrain.registry import DATASETS
 
 from mmpretrain_ipe.datasets.sources import Split
@@ -30,7 +32,7 @@ class StockImages:
     def under(self, classes: Sequence[str]) -> Split:
         """Label by a model's classes, since a folder that lacks one numbers the rest anew."""
         index, places = ClassIndex(classes), {name: n for n, name in enumerate(classes)}
-        found = [index.find(str(name)) for name in self.classes or ()]
+        found = [index.find(name) for name in distinct_names(self.classes or ())]
         if found and None not in found:
             labels = np.array([places[str(name)] for name in found])[self.split.labels]
             return Split(self.split.images, labels)
@@ -40,6 +42,25 @@ class StockImages:
             odd = self.classes[found.index(None)] if self.classes else self.split.labels.max()
             raise UserError(f"the images have a class {odd}, which the model lacks. Remove it.")
         return self.split
+
+
+def distinct_names(classes: Sequence[str]) -> list[str]:
+    """Number the names that come again, as the second "crane" of ImageNet does."""
+    seen, names = Counter[str](), []
+    for name in map(str, classes):
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} {seen[name]}")
+    return names
+
+
+def built_in_classes(config: Config) -> Sequence[str]:
+    """The classes that the test set's config or type names, without any of its files."""
+    dataset = (config.get("test_dataloader") or config.val_dataloader)["dataset"]
+    given = dataset.get("classes") or (dataset.get("metainfo") or {}).get("classes")
+    if isinstance(given, list | tuple):
+        return given
+    kind = DATASETS.get(dataset["type"])
+    return kind.METAINFO.get("classes", ()) if kind and issubclass(kind, BaseDataset) else ()
 
 
 class MissingImages(UserError):
