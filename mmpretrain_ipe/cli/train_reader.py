@@ -9,13 +9,12 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.outputs import check_output
 from mmpretrain_ipe.fileio.text import read_text
 from mmpretrain_ipe.preference.language import read_sentence
-from mmpretrain_ipe.preference.language.examples import read_corpus, read_examples
+from mmpretrain_ipe.preference.language.rule_scoring import read_class_sets, score_rules
 from mmpretrain_ipe.preference.language.scoring import HELD_OUT, read_cases, score
 from mmpretrain_ipe.preference.language.stored import DEFAULT_ENCODER, Card
 
 _DEFAULT_OUT = Path("work_dirs/reader.safetensors")
-# A few sentences of a user's would otherwise be lost among the thousands that ship.
-_MOST_REPEATS, _OWN_SHARE = 8, 0.1
+_SHIPPED_SETS = ("dev", "test", "rules_dev", "rules_test")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,17 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=int, help="passes over the sentences, if not the recipe's own number")
     add("--seed", type=int, default=0, help="the random seed")
     add("--no-corpus", action="store_true", help="leave the shipped sentences out")
+    add("--only", choices=("direction", "tagger"), help="keep the other network as it is shipped")
     add = parser.add_argument_group("scoring, in place of training").add_argument
-    add("--score", metavar="SET", help="dev, test, or a JSON Lines file of your own")
+    add("--score", metavar="SET", help=f"{', '.join(_SHIPPED_SETS)}, or a JSON Lines file")
     add("--reader", type=Path, help="the reader to score (default: the shipped one)")
-    add("--classes", type=Path, help="the class names, one a line (default: CIFAR-100's)")
+    add("--classes", type=Path, help="the class names, one a line; for rules, a JSON file of sets")
     add("--mistakes", action="store_true", help="list the sentences that were read wrongly")
 
 
 def run(args: argparse.Namespace) -> None:
     """Train or score."""
     if args.score:
-        if args.sentences or args.frozen or args.anchors or args.epochs:
+        if args.sentences or args.frozen or args.anchors or args.epochs or args.only:
             raise UserError("--score does not train. Train first, then score with --reader FILE.")
         _score(args)
     elif args.reader or args.classes or args.mistakes:
@@ -51,14 +51,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
-    shipped = args.score in ("dev", "test")
-    cases = read_cases(HELD_OUT / f"{args.score}.jsonl" if shipped else args.score)
-    listed = read_text(args.classes or HELD_OUT / "classes.txt").splitlines()
-    classes = [name.strip() for name in listed if name.strip()]
-    scores = score(partial(read_sentence, reader=args.reader), cases, classes)
+    is_shipped = args.score in _SHIPPED_SETS
+    cases = read_cases(HELD_OUT / f"{args.score}.jsonl" if is_shipped else args.score)
+    read = partial(read_sentence, reader=args.reader)
+    if "set" in cases[0]:
+        sets = read_class_sets(args.classes or HELD_OUT / "rules_classes.json")
+        scores = score_rules(read, cases, sets)
+    else:
+        listed = read_text(args.classes or HELD_OUT / "classes.txt").splitlines()
+        scores = score(read, cases, [name.strip() for name in listed if name.strip()])
     if args.mistakes:
         print(*scores.mistakes, sep="\n")
-    print(scores.table())
+    print(scores.table(), scores.timing(), sep="\n")
 
 
 def _train(args: argparse.Namespace) -> None:
@@ -68,19 +72,21 @@ def _train(args: argparse.Namespace) -> None:
         raise UserError("--no-corpus leaves nothing to train on. Give a file of sentences.")
     if args.out.suffix != ".safetensors":
         raise UserError(f"--out is {args.out}. Give a file name that ends in .safetensors.")
-    own = [example for path in args.sentences for example in read_examples(path)]
-    corpus = [] if args.no_corpus else read_corpus()
-    repeats = min(max(int(_OWN_SHARE * len(corpus) / max(len(own), 1)), 1), _MOST_REPEATS)
+    if args.only == "tagger" and (args.frozen or args.anchors or args.multilingual):
+        raise UserError("--only tagger keeps the shipped direction network. Leave one option out.")
     check_output(args.out, [*args.sentences, args.anchors])
 
     from mmpretrain_ipe.preference.language import training
+    from mmpretrain_ipe.preference.language.training_data import Corpus, read_own, shipped_corpus
 
-    recipe = training.FROZEN if args.frozen else training.ADAPTED
-    recipe = replace(recipe, epochs=args.epochs or recipe.epochs, loss=args.loss, seed=args.seed)
+    own = read_own(args.sentences)
+    corpus = Corpus() if args.no_corpus else shipped_corpus()
     encoder = str(Path(args.encoder).resolve()) if Path(args.encoder).is_dir() else args.encoder
+    direction = replace(training.FROZEN if args.frozen else training.ADAPTED, loss=args.loss)
     targets = training.label_targets(args.anchors)
-    card = Card(encoder, recipe.rank, targets, not args.anchors, args.multilingual)
+    card = Card(encoder, direction.rank, targets, not args.anchors, args.multilingual)
+    plan = training.Plan(direction, args.epochs, args.seed, args.only, has_own=bool(own))
     log = partial(print, flush=True)
     log(f"Training on {len(corpus):,} shipped sentences and {len(own):,} of yours.")
-    training.train_reader(corpus + own * repeats, card, recipe, args.out, log)
+    training.train_reader(corpus.with_own(own), card, plan, args.out, log)
     log(f"Wrote {args.out}. Score it with: --score dev --reader {args.out}")

@@ -3,7 +3,7 @@
 Importing this package loads neither torch nor the encoder.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmpretrain_ipe.preference.language.stored import SHIPPED, read_card
@@ -11,15 +11,20 @@ from mmpretrain_ipe.preference.preference import Preference, Vector
 
 __all__ = ["is_canonical", "read_sentence", "scenario_readings"]
 
+#: Class names, or a mapping from each to its other names.
+Classes = Sequence[str] | Mapping[str, Sequence[str]]
+
 
 def read_sentence(
-    text: str, classes: Sequence[str] = (), reader: str | Path | None = None
+    text: str,
+    classes: Classes = (),
+    reader: str | Path | None = None,
 ) -> Preference:
-    """Read a wish about frequent, rare or named classes.
+    """Read wishes about frequent, rare or named classes, and operating rules.
 
     Args:
         text: The wish, such as "rare classes first, and never miss a wolf".
-        classes: The model's class names, against which named classes are resolved.
+        classes: The model's class names, or a mapping from each to its other names and groups.
         reader: The file of a retrained reader. The default is the shipped one.
 
     Raises:

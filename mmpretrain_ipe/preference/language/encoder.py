@@ -1,5 +1,6 @@
 """The pretrained sentence encoder: finding it, loading it quietly, and embedding texts."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -12,7 +13,7 @@ from torch import Tensor
 from mmpretrain_ipe.errors import UserError, first_line
 from mmpretrain_ipe.preference.language.stored import DEFAULT_ENCODER
 
-__all__ = ["DEFAULT_ENCODER", "embed", "load_encoder"]
+__all__ = ["DEFAULT_ENCODER", "embed", "load_encoder", "weights_hash"]
 
 # Hub repositories hold the same weights in up to six formats.
 _FILES = ["*.json", "*.txt", "*.model", "model.safetensors", "*_Dense/model.safetensors"]
@@ -43,13 +44,29 @@ def load_encoder(encoder: str = DEFAULT_ENCODER) -> Any:
     try:
         # Building a model draws random numbers, which must not shift a seeded training run.
         with _no_progress_bars(), torch.random.fork_rng(devices=[]):
-            return SentenceTransformer(folder, device="cpu", local_files_only=True).eval()
+            model = SentenceTransformer(folder, device="cpu", local_files_only=True).eval()
     # Each file of the folder has a parser of its own, and they share no base class of errors.
     except Exception as error:
         raise UserError(
             f"cannot load the sentence encoder from {folder}: {first_line(error)}. If it is a "
             "damaged download, delete it and try again."
         ) from error
+    # Without its files, a tokenizer loads all the same, and turns every word into [UNK].
+    if len(model.tokenizer) <= len(model.tokenizer.all_special_tokens):
+        raise UserError(
+            f"the sentence encoder in {folder} has no tokenizer. Add its tokenizer.json, or "
+            "delete the folder and download it again."
+        )
+    return model
+
+
+def weights_hash(model: Any) -> str:
+    """Give the SHA-256 of a ``SentenceTransformer``'s weights, without its unused pooler."""
+    digest = hashlib.sha256()
+    for name, weight in sorted(model[0].auto_model.named_parameters()):
+        if "pooler" not in name:
+            digest.update(weight.detach().float().contiguous().numpy())
+    return digest.hexdigest()
 
 
 _published = cache(load_encoder)
@@ -62,7 +79,7 @@ def _folder(encoder: str) -> str:
 
     with suppress(OSError, ValueError):
         cached = snapshot_download(encoder, allow_patterns=_FILES, local_files_only=True)
-        if (Path(cached) / "model.safetensors").exists():
+        if _is_complete(Path(cached)):
             return cached
     try:
         # snapshot_download has no time limit on its first request, so a firewall would hang it.
@@ -76,6 +93,17 @@ def _folder(encoder: str) -> str:
             "and the connection to huggingface.co, or give the preference as three numbers for "
             "head,medium,tail, such as 1,2,5."
         ) from error
+
+
+def _is_complete(folder: Path) -> bool:
+    """Whether a cached folder has all its parts. An interrupted download can leave any of them."""
+    needed = ("model.safetensors", "config.json", "modules.json", "tokenizer_config.json")
+    vocabularies = ("tokenizer.json", "vocab.*", "*.model")
+    return (
+        all((folder / name).exists() for name in needed)
+        and any(any(folder.glob(pattern)) for pattern in vocabularies)
+        and any(folder.glob("*_Pooling/config.json"))
+    )
 
 
 @contextmanager

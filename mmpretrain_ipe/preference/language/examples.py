@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.fileio.rows import Row
-from mmpretrain_ipe.fileio.tables import read_table
 
 CORPUS = Path(__file__).with_name("corpus")
-MAX_CHARACTERS = 1000
+MAX_CHARACTERS = 2000
 SIDES = ("head", "medium", "tail")
 INTENTS = (*SIDES, "balanced", "none", "refuse", "foreign")
 TAGS = ("up", "down", "neutral")
@@ -22,9 +20,8 @@ MARKED_NAME = re.compile(r"\[([-+=])(?:([1-5]) (?=\S))?([^\[\]]+)\]")
 _MARKED = re.compile(rf"{MARKED_NAME.pattern}|⟨([hmt]) ([^⟩]+)⟩")
 _SIGNS = {"+": "up", "-": "down", "=": "neutral"}
 _INITIALS = {side[0]: side for side in SIDES}
-_LABEL = re.compile(r"(head|medium|tail) ?([1-5])?|balanced|none|refuse", re.IGNORECASE)
-_LABEL_HELP = "head1 to head5, medium1 to medium5, tail1 to tail5, balanced, none or refuse"
-_HEADINGS = {"label": "label", "text": "text", "sentence": "text", "kind": "kind"}
+LABEL = re.compile(r"(head|medium|tail) ?([1-5])?|balanced|none|refuse", re.IGNORECASE)
+_LABEL_HELP = "head1 to head5, medium1 to medium5, tail1 to tail5, balanced, none, refuse or wishes"
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,11 @@ class Example:
     intent: str
     level: int = PLAIN_LEVEL
     kind: str = "plain"
+
+    @property
+    def text(self) -> str:
+        """The sentence as a user would type it."""
+        return unmark(self.marked)[0]
 
 
 @dataclass(frozen=True)
@@ -82,54 +84,13 @@ def read_corpus() -> list[Example]:
         # Quotes in these files belong to the sentences, which a CSV parser would not keep.
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
             kind, label, text = line.split("\t")
-            examples.append(_example(kind, label, text, f"{path}, line {number}"))
+            examples.append(parse_example(kind, label, text, f"{path}, line {number}"))
     return examples
 
 
-def read_examples(path: str | Path) -> list[Example]:
-    """Read a user's table of labels and sentences, and optionally kinds.
-
-    Under a header row, the columns may come in any order and among others.
-    """
-    rows, columns, width = _layout(path)
-    examples = []
-    for row in rows:
-        place = f"{path}, line {row.line}"
-        if len(row.cells) > width:
-            raise UserError(f"{place} has over {width} cells. Put the sentence in double quotes.")
-        cells = {name: row.cell(column) for name, column in columns.items()}
-        kind = cells.get("kind", "plain").casefold()
-        examples.append(_example(kind, cells["label"], cells["text"], place))
-    if not examples:
-        raise UserError(f"{path} has no sentences. Add rows such as: tail3,rare classes first")
-    return examples
-
-
-def _layout(path: str | Path) -> tuple[list[Row], dict[str, int], int]:
-    """Give the rows below any title and header, the column of each field, and the width."""
-    table = read_table(
-        path,
-        is_data=lambda row: any(map(_LABEL.fullmatch, row.cells)),
-        is_title=lambda cell: cell.casefold() in _HEADINGS,
-    )
-    titles = [cell.casefold() for cell in table.header.cells]
-    columns = {_HEADINGS[cell]: column for column, cell in enumerate(titles) if cell in _HEADINGS}
-    if {"label", "text"} <= columns.keys():
-        return table.rows, columns, len(titles)
-    # A first row with a mistyped label looks like a header. It must be refused, not skipped.
-    rows = [table.header, *table.rows] if titles else table.rows
-    first = rows[0].cells if rows else []
-    order = ["label", "text"]
-    if len(first) > 1 and _LABEL.fullmatch(first[1]):
-        if len(first) > 2:
-            order.insert(0, "kind")
-        elif not _LABEL.fullmatch(first[0]):
-            order.reverse()
-    return rows, {name: column for column, name in enumerate(order)}, len(order)
-
-
-def _example(kind: str, label: str, marked: str, place: str) -> Example:
-    match = _LABEL.fullmatch(label)
+def parse_example(kind: str, label: str, marked: str, place: str) -> Example:
+    """Check a labelled sentence from the ``place`` that a message would name."""
+    match = LABEL.fullmatch(label)
     if not match:
         raise UserError(f"{place}: {label[:40]!r} is not a label. Use {_LABEL_HELP}.")
     intent = (match[1] or label).casefold()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 
 from rapidfuzz import process
@@ -10,12 +10,12 @@ from rapidfuzz.distance import OSA
 from torch import Tensor
 
 from mmpretrain_ipe.errors import PreferenceError, UserError
+from mmpretrain_ipe.preference.language import Classes
 from mmpretrain_ipe.preference.language.encoder import embed
 from mmpretrain_ipe.preference.language.spelling import forms, plain, stems, unaccented
 from mmpretrain_ipe.preference.language.wordlists import entries, lines
 from mmpretrain_ipe.utils.class_names import ClassIndex
 
-Classes = Sequence[str] | Mapping[str, Sequence[str]]
 _FILLER = re.compile(
     r"^(?:(?:the|a|an|all|any|every|each|other|of|my|our|those|these|various|different|wild|real"
     r"|(?:class|label|digit|number|kind|type|sort|species|image|photo)(?:e?s)?|category|id|no) )+"
@@ -31,6 +31,10 @@ _LEAST_KNOWN = 0.6
 # Any word at all can name a member of these groups.
 _OPEN_GROUPS = frozenset({"defect", "flaw", "damage", "fault", "imperfection", "pest", "weed"})
 _OPEN_GROUPS |= {"cancer", "cancerous", "malignant", "malignancy", "benign", "tumor", "tumour"}
+_GENERAL = frozenset(
+    {"area", "case", "cell", "defect", "disease", "document", "frame", "item", "leaf", "lesion"}
+    | {"page", "part", "patient", "piece", "sample", "scan", "sign", "slide", "unit", "zone"}
+)
 # Embedding more names than this would hold up a refusal for seconds.
 _MOST_EMBEDDED = 1000
 
@@ -117,11 +121,11 @@ class ClassNames:
 
     def _same(self, name: str) -> list[str]:
         """Give the classes that are this name or a synonym of it."""
-        return (
-            self._spelled(name)
-            or _look_up(self._joined, forms(name.replace(" ", "")))
-            or _look_up(self._forms, _look_up(_synonyms(), forms(name)))
-        )
+        if found := self._spelled(name) or _look_up(self._joined, forms(name.replace(" ", ""))):
+            return found
+        # The lexicon lets a sole stand for the class "flatfish", but it is not a whole such group.
+        synonyms = _look_up(self._forms, _look_up(_synonyms(), forms(name)))
+        return synonyms if len(synonyms) == 1 else []
 
     def _by_lexicon(self, name: str) -> list[str]:
         if same := self._same(name):
@@ -135,7 +139,8 @@ class ClassNames:
             return list(dict.fromkeys(kinds))
         # "Tomato" covers tomato_blight and tomato_healthy, but a tiger is no tiger_shark.
         starting = _look_up(self._starts, forms(name))
-        return starting if len(starting) > 1 or not _is_term(name) else []
+        is_safe = len(starting) > 1 or not _is_term(name)
+        return [found for found in starting if is_safe or is_general(plain(found).split()[-1])]
 
     def _can_list(self, group: list[str]) -> bool:
         """Whether the lexicon knows the classes well enough to give all the members of a group."""
@@ -206,6 +211,16 @@ class ClassNames:
         return embed([plain(name) for name in self.classes], self._encoder)
 
 
+def is_general(word: str) -> bool:
+    """Tell whether a noun adds nothing to a name before it, as in "stop sign" or "blank page"."""
+    return not _GENERAL.isdisjoint(forms(plain(word)))
+
+
+def is_thing(word: str) -> bool:
+    """Tell whether the lexicon has a word as a kind of thing, as it has "tiger" and not "dirty"."""
+    return not _things().isdisjoint(forms(plain(word)))
+
+
 def _aliases(name: str) -> Iterator[str]:
     """Yield the ways to write a class such as ``012.Crane (bird)`` or ``tench, Tinca tinca``."""
     unnumbered = re.sub(r"^(?:n?\d+[-_. ]+(?=[^\W\d])|/\w/)", "", name)
@@ -244,6 +259,11 @@ def _look_up(index: dict[str, list[str]], keys: Iterable[str]) -> list[str]:
 @cache
 def _misnomers() -> frozenset[str]:
     return frozenset(entries("misnomers"))
+
+
+@cache
+def _things() -> frozenset[str]:
+    return frozenset(entries("groups"))
 
 
 @cache

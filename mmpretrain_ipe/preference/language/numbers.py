@@ -38,6 +38,7 @@ _TIMES = r"(?:[- ]?(?:times|fold|x)\b| ?×)"
 _OUT_OF = r"(?:out of|outta|in|of|per|from|for(?= e))(?: (?:every|each))?"
 _SAMPLE = r"(?:(?:of|in|for|per) (?:every|each|any)|out of|per|(?<!\w )of|pull|given|show \w\w)"
 _BETWEEN = r"(?: (?!(?:and|but|or|the|of|in|out|with|than|at|to)\b)[^\W\d][\w'’-]*){1,4}?"
+_ITEM = "(?:one|image|photo|picture|frame|page|part|item|sample|scan)"
 # The first pattern to claim some characters keeps them.
 _PATTERNS = {
     name: re.compile(rf"(?<![\w.])(?<!\d,)(?:{pattern})(?!\w|[.,]\d)", re.IGNORECASE)
@@ -55,7 +56,7 @@ _PATTERNS = {
         "split": rf"(?P<a>{_COUNT}){_BETWEEN}(?P<tail> {_OUT_OF} (?P<b>{_COUNT}))(?!{_PERCENT})",
         "reversed": rf"{_SAMPLE} (?P<b>{_COUNT}) (?:(?!\b{_COUNT}\b)[^.;!?\d§]){{1,90}}?"
         rf"(?<![\w.])(?P<a>{_COUNT})(?!{_PERCENT}|{_TIMES})",
-        "every": rf"every (?P<a>{_PART}|second)",
+        "every": rf"every (?P<a>{_PART}|second|other(?= {_ITEM} (?:is|has|shows|will)\b))",
         "odds": rf"(?P<a>{_COUNT})(?: ?: ?| to |-to-)(?P<b>1|one)|(?P<c>[1-9]):(?P<d>[2-9])",
         "times": rf"(?P<a>{_COUNT}){_TIMES}|[x×] ?(?P<b>{_DIGITS})",
         "multiple": "|".join(_MULTIPLES),

@@ -1,126 +1,143 @@
-"""Reading a sentence: the network's view of it, checked and turned into a ``Preference``."""
+"""Reading a text: the views of the two networks, checked and joined into a ``Preference``."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from mmpretrain_ipe.errors import PreferenceError
-from mmpretrain_ipe.preference.language.examples import INTENTS, MAX_CHARACTERS, SIDES
-from mmpretrain_ipe.preference.language.mentions import Mention, find_mentions, with_stand_ins
+from mmpretrain_ipe.preference.language import Classes
+from mmpretrain_ipe.preference.language.choice import choose_wishes
+from mmpretrain_ipe.preference.language.comparisons import Comparison, class_weights
+from mmpretrain_ipe.preference.language.direction.reading import Direction, read_direction
+from mmpretrain_ipe.preference.language.examples import MAX_CHARACTERS, PLAIN_LEVEL, SIDES
 from mmpretrain_ipe.preference.language.names import ClassNames
-from mmpretrain_ipe.preference.language.network import Network, Output, load_network
-from mmpretrain_ipe.preference.language.targets import (
-    check_numbers_are_used,
-    number_places,
-    recall_targets,
+from mmpretrain_ipe.preference.language.refusals import KINDS_OF_WISH, advice, quote, unknown_name
+from mmpretrain_ipe.preference.language.sentence import (
+    Sentence,
+    find_names,
+    passages,
+    split_words,
 )
-from mmpretrain_ipe.preference.preference import GROUPS, Preference, Vector
+from mmpretrain_ipe.preference.language.tagger.facts import Fact
+from mmpretrain_ipe.preference.language.tagger.tagging import CLASS_FACTORS, Tags, tag
+from mmpretrain_ipe.preference.language.weights import Weights, build_networks, load_weights
+from mmpretrain_ipe.preference.language.wishes import UnknownNameError, Wish
+from mmpretrain_ipe.preference.preference import Preference, Vector
+from mmpretrain_ipe.preference.rules import Rule
 
-MAX_TOKENS = 300
-CLASS_FACTORS = (2.0, 3.0, 5.0, 15.0, 50.0)
-
-_SURE = 0.45
-_RIVAL = 0.3
-_SURE_TAG = 0.55
-# In log odds. Beside a wish about a group, a doubtful name that no class matches is just a word.
-_SURE_NAME = 2.0
-_FAINT_NAME = -4.0
-_NO_NAME = re.compile(
-    r"(?:every|any|some)?things?|stuff|(?:image|photo|picture|item|object)s?", re.I
-)
-_EXAMPLE_FOLLOWS = re.compile(r"\b(?:such as|(?<!d )like|e\.g\.|for example|for instance)\W", re.I)
-_LONG = 300
-_UNREAD = re.compile(
-    r"\b(?:anything except|unless|as one class|the same class|but less than|too few)\b[^.,;]*", re.I
-)
-_TRY = 'Try "favour the rare classes", "treat all classes equally" or "never miss {}".'
-_WORDING = {
-    side: f'"favour the {group} classes"' for side, group in zip(SIDES, GROUPS, strict=True)
-}
-_WORDING |= {"balanced": '"treat all classes equally"'}
+MAX_TOKENS = 500
+# Beside a wish about a group, a doubtful name that no class matches is just a word.
+_SURE_NAME = 0.9
+_SURE_GROUPS = 0.7
 
 
 class Reader:
-    """Turns sentences into preferences with a trained network."""
+    """Turns sentences into preferences.
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._card = network, network.card
-        self._dictionary = network.tokenizer.get_vocab()
+    The tagger finds the wishes about named classes and the rules. The direction network says
+    whether frequent, mid-sized or rare classes are favoured.
+    """
+
+    def __init__(self, weights: Weights) -> None:
+        self._card = weights.card
+        self._direction, self._tagger = build_networks(weights)
+        self._dictionary = self._tagger.tokenizer.get_vocab()
         self._names = lru_cache(maxsize=8)(self._index)
 
-    def _index(self, classes: tuple[str, ...]) -> ClassNames:
-        return ClassNames([str(name) for name in classes], self._card.encoder, self._dictionary)
+    def _index(self, classes: tuple[tuple[str, tuple[str, ...]], ...]) -> ClassNames:
+        return ClassNames(dict(classes), self._card.encoder, self._dictionary)
 
-    def read(self, text: str, classes: Sequence[str] = ()) -> Preference:
+    def read(self, text: str, classes: Classes = ()) -> Preference:
         """Read a wish, or raise ``PreferenceError`` with the cause and a wording that works."""
-        advice = _TRY.format(_printable(str(next(iter(classes), "wolf"))))
+        names = self._names(_hashable(classes))
+        parts = self._split(text, names)
+        # The caller may be inside a training step's autocast, which would change the reading.
+        with torch.inference_mode(), torch.autocast("cpu", enabled=False):
+            # Of a long text, the start is enough to tell the language.
+            whole = read_direction(self._direction, parts[0].shown)
+            if whole.intent == "foreign":
+                raise _foreign(text)
+            tags = tag(self._tagger, parts, names, whole)
+            _weigh_doubts(tags, whole)
+            try:
+                wishes = choose_wishes(tags, tuple(names.classes))
+            except UnknownNameError as error:
+                raise unknown_name(str(error), names) from None
+            side, vector = self._groups(text, tags, wishes, whole, len(parts) > 1)
+        rules = [wish for wish in wishes if isinstance(wish, Rule)]
+        kinds = {rule.kind for rule in rules}
+        # Beside a cost or a share each image counts once, unless the rules say otherwise.
+        if side == "balanced" and kinds & {"cost", "share"} and "maximise" not in kinds:
+            rules.append(Rule("maximise", value="balanced"))
+        weights = class_weights([wish for wish in wishes if isinstance(wish, Comparison)])
+        for rule in rules:
+            if rule.kind == "recall" and len(rule.classes) == 1:
+                weights.setdefault(rule.classes[0], CLASS_FACTORS[PLAIN_LEVEL - 1])
+        return Preference(vector, weights, text=text, rules=rules)
+
+    def _split(self, text: str, names: ClassNames) -> list[Sentence]:
+        """Split a text into passages that the tagger can take in, or refuse it as a whole."""
         if len(text) > MAX_CHARACTERS:
             raise PreferenceError(
                 f"the preference has {len(text):,} characters and the limit is "
-                f"{MAX_CHARACTERS:,}. Say it in a sentence or two. {advice}"
+                f"{MAX_CHARACTERS:,}. Leave out what is no wish."
             )
-        names = self._names(tuple(classes))
-        seen, words = with_stand_ins(_printable(text), names)
-        if not words:
-            raise PreferenceError(f"the preference has no words. {advice}")
-        foreign = PreferenceError(
-            f"this reader knows only English, and cannot read {_quote(text)}. {advice}"
-        )
-        if not self._card.multilingual and _in_other_script(seen):
-            raise foreign
-        offsets, output = self._run(seen, advice)
-        chances = dict(zip(INTENTS, output.intent.softmax(0).tolist(), strict=True))
-        intent = max(chances, key=chances.__getitem__)
-        if intent == "foreign":
-            raise foreign
-        if intent == "refuse":
-            raise PreferenceError(f"{_quote(text)} does not say which classes matter. {advice}")
-
-        numbers = number_places(seen)
-        words = [w for w in words if not any(a <= w.start < b for a, b in numbers)]
-        tagged = (seen, words, offsets, output)
-        mentions = list(find_mentions(*tagged, least_odds=0))
-        if intent == "none" and not mentions:
-            mentions = list(find_mentions(*tagged, least_odds=_FAINT_NAME))
-        named = _resolve(seen, mentions, names, about_group=intent != "none")
-        targets = recall_targets(seen, [(mention.start, mention.end) for mention, _ in named])
-        if named:
-            check_numbers_are_used(seen, [(mention.start, mention.end) for mention, _ in named])
-            if part := _UNREAD.search(text):
-                raise PreferenceError(f"cannot honour {_quote(part[0])}. {advice}")
-        elif len(text) > _LONG and (lost := [w.typed for w in words if w.spelled]):
-            raise PreferenceError(f"unsure what is asked for {_quote(lost[-1])}. {advice}")
-        weights, recalls = _class_wishes(named, targets)
-
-        if not weights and intent == "none":
-            raise PreferenceError(f"{_quote(text)} names no class to favour or avoid. {advice}")
-        _check_sure(text, chances, named=bool(weights))
-        return Preference(self._vector(intent, output), weights, recalls, text)
-
-    @torch.inference_mode()
-    def _run(self, text: str, advice: str) -> tuple[Tensor, Output]:
-        tokens = self._network.tokenize([text])
-        if (length := tokens["input_ids"].shape[1]) > MAX_TOKENS:
+        parts = [
+            split_words(part, find_names(part, names, self._dictionary)) for part in passages(text)
+        ]
+        if not (parts := [part for part in parts if part.words]):
+            raise PreferenceError(f"the preference has no words. {KINDS_OF_WISH}")
+        words = [word for part in parts for word in part.words]
+        if any(w.number for w in words) and all(w.number or w.spelled for w in words):
+            raise PreferenceError(
+                f"{quote(text)} does not say what its number is. {advice(['recall'])}"
+            )
+        shown = " ".join(part.shown for part in parts)
+        if not self._card.multilingual and _in_other_script(shown):
+            raise _foreign(text)
+        if (length := self._direction.tokenize([shown])["input_ids"].shape[1]) > MAX_TOKENS:
             raise PreferenceError(
                 f"the preference has {length} tokens and the limit is {MAX_TOKENS}. "
-                f"Say it in a sentence or two. {advice}"
+                "Leave out what is no wish."
             )
-        # The caller may be inside a training step's autocast, which would change the reading.
-        with torch.autocast("cpu", enabled=False):
-            output = self._network.heads(self._network.encode(tokens), tokens["attention_mask"])
-        return tokens["offset_mapping"][0], Output(*(part[0] for part in output))
+        return parts
 
-    def _vector(self, intent: str, output: Output) -> Vector:
-        if intent in SIDES:
-            head, medium, tail = output.log_vectors[SIDES.index(intent)].exp().tolist()
-        else:
-            head, medium, tail = self._card.targets["balanced"]
-        return head, medium, tail
+    def _groups(
+        self, text: str, tags: Tags, wishes: Sequence[Wish], whole: Direction, is_long: bool
+    ) -> tuple[str | None, Vector]:
+        """Give the side that is favoured, or ``balanced`` or ``None``, and its vector."""
+        chance = tags.chances.get(Fact("groups"), 0.0)
+        # The direction network has seen neither rules nor long texts, so it gets its clause alone.
+        if is_long or any(w.kind != "maximise" if isinstance(w, Rule) else w.exact for w in wishes):
+            if tags.group_words:
+                whole = read_direction(self._direction, ". ".join(tags.group_words))
+        elif any(isinstance(wish, Comparison) for wish in wishes):
+            chance = _mean_odds(chance, whole.about_groups)
+        elif not wishes:
+            # A wish about a name or a rate that the tagger has missed must not pass for this kind.
+            has_rate = any(number.form == "rate" for number in tags.numbers.values())
+            is_named = any(name.chance > 0.5 for name in tags.names.values())
+            least = 0.7 if has_rate else 0.3 if is_named else 0.03 * (whole.about_groups < 0.95)
+            chance = float(chance >= least)
+        if not wishes and (chance < 0.5 or whole.intent in ("none", "refuse")):
+            raise PreferenceError(
+                f"{quote(text)} does not say which classes matter. {KINDS_OF_WISH}"
+            )
+        if chance < 1 - _SURE_GROUPS:
+            return None, self._card.targets["balanced"]
+        clause = tags.clauses.get(Fact("groups"), text) if wishes or is_long else text
+        side = whole.side(clause, named=bool(wishes))
+        if side not in SIDES:
+            is_asked = chance > 0.5 and whole.intent == "balanced"
+            return side if is_asked else None, self._card.targets["balanced"]
+        if chance < _SURE_GROUPS:
+            raise PreferenceError(f"unsure what {quote(clause)} asks for. {advice(['groups'])}")
+        return side, _stated_vector(tags, side) or whole.vectors[side]
 
 
 def load_reader(path: Path) -> Reader:
@@ -130,89 +147,51 @@ def load_reader(path: Path) -> Reader:
 
 @cache
 def _load(path: Path, _modified: int) -> Reader:
-    return Reader(load_network(path))
+    return Reader(load_weights(path))
 
 
-def _resolve(
-    text: str, mentions: list[Mention], names: ClassNames, about_group: bool
-) -> list[tuple[Mention, list[str]]]:
-    """Pair each mention with its classes, and refuse one that surely names a class not there."""
-    resolved = [(mention, names.resolve(mention.typed)) for mention in mentions]
-    lenient = about_group or any(classes for _, classes in resolved)
-    for mention, classes in resolved:
-        if classes or mention.tag == "neutral" or (lenient and mention.odds < _SURE_NAME):
-            continue
-        # "Rare diseases such as melanoma" illustrates the group, and asks nothing of that class.
-        if _NO_NAME.fullmatch(mention.typed) or (
-            about_group and _EXAMPLE_FOLLOWS.search(text[: mention.start].rpartition(". ")[2])
-        ):
-            continue
-        if not names.classes:
-            raise PreferenceError(
-                f"{_quote(mention.typed)} reads as a class, but no class names were given. Pass "
-                'the model\'s classes, or name a group, as in "favour the rare classes".'
-            )
-        closest = names.closest(mention.typed)
-        raise PreferenceError(
-            f"the model has no class {_quote(mention.typed)}. Closest: {', '.join(closest)}. "
-            f'Name one of its classes, as in "never miss {closest[0]}".'
-        )
-    return [(mention, classes) for mention, classes in resolved if classes]
+def _hashable(classes: Classes) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    if not isinstance(classes, Mapping):
+        return tuple((str(name), ()) for name in classes)
+    return tuple(
+        (str(name), (others,) if isinstance(others, str) else tuple(map(str, others or ())))
+        for name, others in classes.items()
+    )
 
 
-def _class_wishes(
-    named: list[tuple[Mention, list[str]]], targets: dict[int, float]
-) -> tuple[dict[str, float], dict[str, float]]:
-    """Give each named class its factor and recall target, from the narrowest mention of it."""
-    by_class: dict[str, list[int]] = {}
-    for index, (_, classes) in enumerate(named):
-        for name in classes:
-            by_class.setdefault(name, []).append(index)
-    factors = [_factor(mention, index in targets) for index, (mention, _) in enumerate(named)]
-    weights, recalls = {}, {}
-    for name, indices in by_class.items():
-        narrowest = min(len(named[index][1]) for index in indices)
-        indices = [i for i in indices if len(named[i][1]) == narrowest and factors[i] != 1]
-        if len({factors[index] > 1 for index in indices}) > 1:
-            raise PreferenceError(
-                f'this asks for both more and less of {name}. Say either "never miss {name}" or '
-                f'"fewer false alarms for {name}".'
-            )
-        for index in indices:
-            weights[name] = factors[index]
-            if index in targets:
-                recalls[name] = targets[index]
-    return weights, recalls
+def _weigh_doubts(tags: Tags, whole: Direction) -> None:
+    """Discount the facts that rest on a word which is probably no name."""
+    about_groups = min(tags.chances.get(Fact("groups"), 0), whole.about_groups) > 0.5
+    for fact in list(tags.chances):
+        for name in (tags.names[key] for key in set(fact[1:]) & tags.names.keys()):
+            if name.classes:
+                continue
+            # "Rare diseases such as melanoma" illustrates the group, and asks nothing of melanoma.
+            is_word = about_groups and (name.is_example or name.chance < _SURE_NAME)
+            tags.chances[fact] *= 0 if is_word else min(1, 2 * name.chance)
 
 
-def _factor(mention: Mention, has_target: bool) -> float:
-    factor = float(f"{(mention.levels @ torch.tensor(CLASS_FACTORS).log()).exp():.3g}")
-    if has_target:
-        return factor
-    if mention.tags.max() < _SURE_TAG:
-        raise PreferenceError(
-            f"unsure whether you want more or less of {_quote(mention.typed)}. Say "
-            f'"never miss {mention.typed}" or "fewer false alarms for {mention.typed}".'
-        )
-    return {"up": factor, "down": 1 / factor, "neutral": 1.0}[mention.tag]
+def _mean_odds(first: float, second: float) -> float:
+    yes, no = math.sqrt(max(first, 1e-3) * second), math.sqrt(max(1 - first, 1e-3) * (1 - second))
+    return yes / (yes + no)
 
 
-def _check_sure(text: str, chances: dict[str, float], named: bool) -> None:
-    # Beside named classes, no wish about groups and a wish for balance give the same vector.
-    level = chances["balanced"] + named * chances["none"]
-    readings = {side: chances[side] for side in SIDES} | {"balanced": level}
-    best, second = sorted(readings, key=readings.__getitem__, reverse=True)[:2]
-    if readings[best] < _SURE or min(chances["head"], chances["tail"]) > _RIVAL:
-        raise PreferenceError(
-            f"unsure what {_quote(text)} asks for. Say it more directly, such as "
-            f"{_WORDING[best]} or {_WORDING[second]}."
-        )
+def _stated_vector(tags: Tags, side: str) -> Vector | None:
+    """Give the exact vector of "rare classes count three times as much", if there is one."""
+    stated = [
+        number.value
+        for key, number in tags.numbers.items()
+        if tags.chances.get(Fact("ratio", key), 0) > 0.5 and number.form == "times"
+    ]
+    if len(stated) != 1 or not stated[0]:
+        return None
+    ratio = max(stated[0], 1 / stated[0])
+    vectors = {"head": (ratio, ratio**0.5, 1), "medium": (1, ratio, 1)}
+    return vectors.get(side, (1, ratio**0.5, ratio))
 
 
-def _printable(text: str) -> str:
-    """Put single spaces for white space and control characters, and drop invisible marks."""
-    kept = (c for c in text if unicodedata.category(c) != "Cf")
-    return " ".join("".join(c if c.isprintable() else " " for c in kept).split())
+def _foreign(text: str) -> PreferenceError:
+    return PreferenceError(f"this reader knows only English, and cannot read {quote(text)}.")
 
 
 def _in_other_script(text: str) -> bool:
@@ -221,8 +200,3 @@ def _in_other_script(text: str) -> bool:
         "x" if c.isalpha() and "LATIN" not in unicodedata.name(c, "") else " " for c in text
     )
     return bool(re.search("xx", other))
-
-
-def _quote(text: str) -> str:
-    text = _printable(text)
-    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'

@@ -1,6 +1,8 @@
 """Scoring a reader on sentences with known readings."""
 
 import json
+import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +11,13 @@ from typing import Any
 
 from mmpretrain_ipe.errors import PreferenceError, UserError
 from mmpretrain_ipe.fileio.text import read_text
+from mmpretrain_ipe.preference.language import Classes
 from mmpretrain_ipe.preference.language.examples import SIDES
 from mmpretrain_ipe.preference.preference import Preference
+from mmpretrain_ipe.preference.rules import Rule
 
 HELD_OUT = Path(__file__).with_name("heldout")
-Read = Callable[[str, Sequence[str]], Preference]
+Read = Callable[[str, Classes], Preference]
 _LEVEL_RATIO = 1.25
 _OPPOSITE = {"head": "tail", "tail": "head"}
 _DIRECTIONS = (*SIDES, "balanced")
@@ -26,10 +30,28 @@ class Scores:
     Attributes:
         outcomes: Measure to whether it held, for each sentence that it applies to.
         mistakes: A line for each sentence that was read wrongly.
+        seconds: How long each reading took.
     """
 
     outcomes: dict[str, list[bool]] = field(default_factory=lambda: defaultdict(list))
     mistakes: list[str] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+
+    def timed(self, read: Read, text: str, classes: Classes) -> Preference:
+        """Read a text, and note how long that takes."""
+        start = time.perf_counter()
+        try:
+            return read(text, classes)
+        finally:
+            self.seconds.append(time.perf_counter() - start)
+
+    def timing(self) -> str:
+        """Say how long a warm reading takes. The first one loads the reader."""
+        warm = sorted(1000 * seconds for seconds in self.seconds[1:] or self.seconds)
+        return (
+            f"a warm reading: median {statistics.median(warm):.0f} ms, "
+            f"95% within {warm[int(0.95 * len(warm))]:.0f} ms"
+        )
 
     def share(self, measure: str) -> float:
         """The share of its sentences for which a measure held, from 0 to 1."""
@@ -63,9 +85,12 @@ def read_cases(path: str | Path) -> list[dict[str, Any]]:
         if not _is_case(case):
             raise UserError(
                 f'{path}, line {number}: expected {{"text": "...", "want": "tail"}}, where want is '
-                'head, medium, tail, balanced, refuse or {"up": [...], "down": [...]}.'
+                'head, medium, tail, balanced, refuse or {"up": [...], "down": [...]}. A line '
+                'about rules has "set", and "rules", "more" or "refuse".'
             )
         cases.append(case)
+    if len({"set" in case for case in cases}) > 1:
+        raise UserError(f'{path} has lines with "set" and lines without. Score them apart.')
     if not cases:
         raise UserError(f"{path} has no sentences. Give one JSON object a line.")
     return cases
@@ -74,6 +99,8 @@ def read_cases(path: str | Path) -> list[dict[str, Any]]:
 def _is_case(case: Any) -> bool:
     if not isinstance(case, dict) or not isinstance(case.get("text"), str):
         return False
+    if "set" in case:
+        return _has_rules(case)
     want = case.get("want")
     if "weaker" in case:
         return isinstance(case["weaker"], str) and want in SIDES
@@ -82,12 +109,21 @@ def _is_case(case: Any) -> bool:
     return want in (*_DIRECTIONS, "refuse")
 
 
+def _has_rules(case: dict[str, Any]) -> bool:
+    try:
+        for rule in case.get("rules", ()):
+            Rule(**{**rule, "value": 1} if rule.get("value") in ("up", "down") else rule)
+        return isinstance(case["set"], str) and all(len(p) == 3 for p in case.get("more", ()))
+    except (AttributeError, TypeError, PreferenceError):
+        return False
+
+
 def score(read: Read, cases: Sequence[dict[str, Any]], classes: Sequence[str]) -> Scores:
     """Score ``read`` on the cases. Refusing a valid English sentence counts as wrong."""
 
     def attempt(text: str) -> tuple[Preference | None, str]:
         try:
-            preference = read(text, classes)
+            preference = scores.timed(read, text, classes)
         except PreferenceError as error:
             return None, f"refused: {error}"
         return preference, preference.describe()
@@ -128,7 +164,25 @@ def _judge(
         )
         yield "named classes right", right
         yield f"named classes right: {kind}", right
+        yield "named classes right, or as a rule", right or _says_as_rule(got, want)
     else:
         yield "direction right", side == want
         yield f"direction right: {kind}", side == want
+        as_rule = got and want == "head" and Rule("maximise", value="accuracy") in got.rules
+        yield "direction right, or as a rule", side == want or bool(as_rule)
         yield "opposite direction accepted", side is not None and side == _OPPOSITE.get(want)
+
+
+def _says_as_rule(got: Preference | None, want: dict[str, Any]) -> bool:
+    """Whether the right classes go up and down once a cost or a share of 0 counts as such."""
+    if not got or direction(got) != want.get("group", "balanced"):
+        return False
+    up = {name for name, weight in got.class_weights.items() if weight > 1}
+    down = {name for name, weight in got.class_weights.items() if weight < 1}
+    for rule in got.rules:
+        if rule.kind == "share" and not rule.value:
+            down.update(rule.classes)
+        elif rule.kind == "cost" and rule.number > 1:
+            up.update(rule.classes)
+            down.update(rule.said)
+    return (up, down) == (set(want.get("up", ())), set(want.get("down", ())))

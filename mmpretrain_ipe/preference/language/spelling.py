@@ -5,7 +5,6 @@ import unicodedata
 
 from mmpretrain_ipe.utils.class_names import name_key
 
-WORD = re.compile(r"[^\s!-/:-@\[-`{-~‘’“”«»…–—≥≤，。、]+(?:[-+#]+(?!\w))?")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)")
 _POSSESSIVE = re.compile(r"['’]s\b", re.IGNORECASE)
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -56,6 +55,13 @@ def stems(name: str) -> list[str]:
     if not (match := _DERIVED.fullmatch(name)):
         return []
     return [match[1], f"{match[1]}e", *([match[1][:-1]] if match[1][-1] == match[1][-2] else [])]
+
+
+def plural(name: str) -> str:
+    """Give a name's regular plural."""
+    if not name[-1].islower() or name.endswith("s"):
+        return name
+    return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(x|ch|sh)$", r"\1e", name)) + "s"
 
 
 def forms(name: str) -> list[str]:

@@ -25,6 +25,8 @@ class Card:
         canonical: False if the targets are one model's anchors.
         multilingual: Whether the encoder may be given languages other than English.
         readings: Scenario name to what this reader reads from the scenario's fixed sentence.
+        encoder_hash: Of the encoder's weights, which the adapters fit and no others.
+        tagger_rank: The rank of the tagger's adapter, or 0 in a file that has no tagger.
     """
 
     encoder: str
@@ -33,6 +35,8 @@ class Card:
     canonical: bool = True
     multilingual: bool = False
     readings: dict[str, Vector] = field(default_factory=dict)
+    encoder_hash: str = ""
+    tagger_rank: int = 0
 
     def metadata(self) -> dict[str, str]:
         """This card as the header of a safetensors file."""

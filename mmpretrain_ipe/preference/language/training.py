@@ -1,59 +1,60 @@
-"""Training a reader."""
+"""Training a reader: the direction network first, and then the tagger from its adapters."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from random import Random
 
 import torch
-from torch import Tensor
-from torch.nn import functional
 
 from mmpretrain_ipe.errors import PreferenceError, UserError, first_line
-from mmpretrain_ipe.preference.language.augment import draw_epoch
-from mmpretrain_ipe.preference.language.examples import (
-    INTENTS,
-    LEVELS,
-    ROLES,
-    SIDES,
-    TAGS,
-    Example,
-    unmark,
-)
-from mmpretrain_ipe.preference.language.muon import StackedMuon
-from mmpretrain_ipe.preference.language.network import (
-    Network,
-    Output,
-    build_network,
-    save_network,
-)
+from mmpretrain_ipe.preference.language.adapters import Packed, unpack
+from mmpretrain_ipe.preference.language.direction.training import fit_direction
+from mmpretrain_ipe.preference.language.encoder import load_encoder, weights_hash
+from mmpretrain_ipe.preference.language.examples import LEVELS, Example
+from mmpretrain_ipe.preference.language.fitting import Recipe
 from mmpretrain_ipe.preference.language.reader import Reader
-from mmpretrain_ipe.preference.language.stored import Card
+from mmpretrain_ipe.preference.language.stored import SHIPPED, Card
+from mmpretrain_ipe.preference.language.tagger.training import fit_tagger
+from mmpretrain_ipe.preference.language.training_data import Corpus
+from mmpretrain_ipe.preference.language.weights import (
+    Weights,
+    load_weights,
+    new_direction,
+    new_tagger,
+    save_weights,
+)
 from mmpretrain_ipe.preference.preference import Preference, Vector
 from mmpretrain_ipe.preference.scenarios import RATIOS, SCENARIOS
-from mmpretrain_ipe.utils.hardware import default_device, native_bf16
-
-Batch = dict[str, Tensor]
-_IGNORED = -100
-_BATCHES_SORTED_TOGETHER = 40
-_WARM_UP = 0.03
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How a reader is trained. ``loss`` is ``kl`` or ``mse``, between vector and target."""
-
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    rank: int
-    loss: str = "kl"
-    seed: int = 0
-
 
 ADAPTED = Recipe(epochs=5, batch_size=32, learning_rate=2e-3, rank=24)
 FROZEN = Recipe(epochs=200, batch_size=128, learning_rate=1e-3, rank=0)
+TAGGER = Recipe(epochs=8, batch_size=32, learning_rate=2e-3, rank=32, fixed=1 / 3)
+#: For teaching a trained tagger some more sentences.
+TAGGER_TOP_UP = replace(TAGGER, epochs=1, learning_rate=5e-4)
+Log = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train.
+
+    Attributes:
+        direction: The recipe of the direction network.
+        epochs: For each network that is trained, if not its recipe's own number.
+        seed: The random seed.
+        only: ``direction`` or ``tagger``, to keep the other as it is shipped.
+        has_own: Whether the corpus has sentences of the user's.
+    """
+
+    direction: Recipe = ADAPTED
+    epochs: int | None = None
+    seed: int = 0
+    only: str | None = None
+    has_own: bool = False
+
+    def adjust(self, recipe: Recipe) -> Recipe:
+        """Give a recipe with this plan's length and seed."""
+        return replace(recipe, epochs=self.epochs or recipe.epochs, seed=self.seed)
 
 
 def label_targets(anchors: str | Path | None = None) -> dict[str, Vector]:
@@ -83,22 +84,69 @@ def _mean_anchors(path: str | Path) -> dict[str, Vector]:
         raise UserError(f"{path} has no anchors for the 11 scenarios. {remedy}") from error
 
 
-def train_reader(
-    corpus: Sequence[Example], card: Card, recipe: Recipe, out: Path, log: Callable[[str], None]
-) -> Reader:
-    """Train a reader, store it at ``out`` with its scenario readings, and return it as stored."""
-    if not card.multilingual:
-        corpus = [
-            Example(unmark(e.marked)[0], "foreign", kind=e.kind) if e.kind == "language" else e
-            for e in corpus
-        ]
+def train_reader(corpus: Corpus, card: Card, plan: Plan, out: Path, log: Log) -> None:
+    """Train a reader and store it at ``out``.
+
+    The tagger takes longest, so the shipped one is reused where it fits: as it is beside the
+    paper's variants of the direction network, and as the start for a user's sentences.
+    """
+    shipped = load_weights(SHIPPED)
+    encoder_hash = weights_hash(load_encoder(card.encoder))
+    card = replace(card, encoder_hash=encoder_hash, tagger_rank=TAGGER.rank)
+    fits = encoder_hash == shipped.card.encoder_hash and not card.multilingual
+    if plan.only and not fits:
+        raise UserError("--only needs the shipped reader's encoder, and English. Leave it out.")
+    direction, tagger = shipped.direction, shipped.tagger
+    if plan.only != "tagger":
+        log("The direction network:")
+        direction = _train_direction(corpus, card, plan.adjust(plan.direction), log)
+    is_variant = not card.rank or not card.canonical or plan.direction.loss != ADAPTED.loss
+    if plan.only != "direction" and (plan.has_own or not (fits and is_variant)):
+        log("The tagger:")
+        if fits and plan.has_own:
+            recipe, start = replace(TAGGER_TOP_UP, seed=plan.seed), tagger
+        else:
+            # A frozen encoder's many cheap epochs would be days for the tagger.
+            recipe = plan.adjust(TAGGER) if card.rank else replace(TAGGER, seed=plan.seed)
+            start = direction
+        tagger = _train_tagger(corpus, card, recipe, start, log)
+    _store(Weights(card, direction, tagger), out, log)
+
+
+def _train_direction(corpus: Corpus, card: Card, recipe: Recipe, log: Log) -> Packed:
+    """Train the network that tells frequent from rare."""
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
-        network = Network(card)
-        _fit(network, corpus, recipe, log)
-    packed = network.packed()
-    reader = Reader(build_network(card, packed))
-    readings = {}
+        network = new_direction(load_encoder(card.encoder), card)
+        fit_direction(network, _examples(corpus, card), card, recipe, log)
+    return network.packed()
+
+
+def _train_tagger(corpus: Corpus, card: Card, recipe: Recipe, start: Packed, log: Log) -> Packed:
+    """Train the tagger, starting from another tagger or from a direction network's adapters."""
+    with torch.random.fork_rng():
+        torch.manual_seed(recipe.seed)
+        network = new_tagger(load_encoder(card.encoder), card)
+        state = network.learned.state_dict()
+        for name in state.keys() & (given := unpack(start)).keys():
+            if name.startswith("adapters.") or given.keys() == state.keys():
+                state[name][: len(given[name])] = given[name]
+        fit_tagger(network, corpus.marked, _examples(corpus, card), recipe, log)
+    return network.packed()
+
+
+def _examples(corpus: Corpus, card: Card) -> list[Example]:
+    return [
+        Example(e.text, "foreign", kind=e.kind)
+        if e.kind == "language" and not card.multilingual
+        else e
+        for e in corpus.examples
+    ]
+
+
+def _store(weights: Weights, out: Path, log: Log) -> None:
+    """Write a reader's file, with its readings of the scenario sentences."""
+    reader, readings = Reader(weights), {}
     for scenario in SCENARIOS:
         try:
             readings[scenario.name] = reader.read(scenario.sentence or "").vector
@@ -106,133 +154,5 @@ def train_reader(
             log(
                 f"This reader refuses the sentence of {scenario.name}, which will count as uniform."
             )
-            readings[scenario.name] = card.targets["balanced"]
-    save_network(replace(card, readings=readings), packed, out)
-    return reader
-
-
-def _fit(
-    network: Network, corpus: Sequence[Example], recipe: Recipe, log: Callable[[str], None]
-) -> None:
-    device, random = default_device(), Random(recipe.seed)
-    network.attach_adapters()
-    # On short sentences, the fused kernel's backward pass takes as long as all the rest on a CPU.
-    network.encoder.set_attn_implementation("eager")
-    network.encoder.to(device)
-    network.learned.to(device)
-    bf16 = native_bf16(device)
-    if bf16:
-        # Autocast would convert these frozen weights again at every step.
-        for layer in network.layers:
-            layer.bfloat16()
-
-    def encoded_epoch() -> Iterator[tuple[float, Batch, Tensor]]:
-        chunks = _buckets(network, draw_epoch(corpus, random), recipe.batch_size, random)
-        for step, chunk in enumerate(chunks):
-            batch = {name: value.to(device) for name, value in _collate(network, chunk).items()}
-            with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-                states = network.encode(batch)
-            yield (step + 0.5) / len(chunks), batch, states
-
-    parameters = list(network.learned.parameters())
-    adam = torch.optim.Adam(network.heads.parameters(), recipe.learning_rate, fused=True)
-    muon = StackedMuon(network.learned["adapters"].parameters())
-    # A frozen encoder's states never change, so one draw is encoded once and used throughout.
-    fixed = [] if recipe.rank else list(encoded_epoch())
-    for epoch in range(recipe.epochs):
-        losses = []
-        for share, batch, states in random.sample(fixed, len(fixed)) or encoded_epoch():
-            done = (epoch + share) / recipe.epochs
-            factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)) if recipe.rank else 1
-            rate = adam.param_groups[0]["lr"] = recipe.learning_rate * factor
-            loss = _loss(network.heads(states, batch["attention_mask"]), batch, recipe.loss)
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-            adam.step()
-            muon.step(rate)
-            network.learned.zero_grad()
-            losses.append(loss.detach())
-        if (epoch + 1) % math.ceil(recipe.epochs / 20) == 0:
-            log(f"epoch {epoch + 1}/{recipe.epochs}: loss {torch.stack(losses).mean():.3f}")
-
-
-def _buckets(
-    network: Network, examples: list[Example], size: int, random: Random
-) -> list[list[Example]]:
-    """Form batches of sentences of like length, so that little time goes on padding."""
-    random.shuffle(examples)
-    tokens = network.tokenizer([unmark(e.marked)[0] for e in examples], verbose=False)["input_ids"]
-    pool = size * _BATCHES_SORTED_TOGETHER
-    order = sorted(range(len(examples)), key=lambda i: (i // pool, len(tokens[i])))
-    batches = [[examples[i] for i in order[at : at + size]] for at in range(0, len(order), size)]
-    random.shuffle(batches)
-    return batches
-
-
-def _collate(network: Network, examples: Sequence[Example]) -> Batch:
-    texts, spans = zip(*(unmark(example.marked) for example in examples), strict=True)
-    batch = network.tokenize(texts)
-    starts, ends = batch["offset_mapping"].unbind(2)
-    roles, tags, tag_levels = torch.full((3, *starts.shape), _IGNORED)
-    shares = torch.zeros(starts.shape)
-    for row, example in enumerate(examples):
-        if example.kind == "frame" or example.intent in ("none", "refuse"):
-            roles[row, ends[row] > starts[row]] = ROLES.index("other")
-        for span in spans[row]:
-            inside = (ends[row] > span.start) & (starts[row] < span.end)
-            tag = span.tag
-            if span.role in SIDES and example.intent in SIDES:
-                tag = "up" if span.role == example.intent else "down"
-            roles[row, inside], tags[row, inside] = ROLES.index(span.role), TAGS.index(tag)
-            shares[row, inside] = 1 / inside.sum()
-            if span.role == "class" and tag != "neutral":
-                tag_levels[row, inside] = span.level - 1
-    targets = network.card.targets
-    return batch | {
-        "intent": torch.tensor([INTENTS.index(e.intent) for e in examples]),
-        "level": torch.tensor([e.level - 1 if e.intent in SIDES else _IGNORED for e in examples]),
-        "vector": torch.tensor(
-            [targets.get(f"{e.intent}{e.level}", targets["balanced"]) for e in examples]
-        ),
-        "roles": roles,
-        "unmarked": (roles == _IGNORED) & (ends > starts),
-        "shares": shares,
-        "tags": tags,
-        "tag_levels": tag_levels,
-    }
-
-
-def vector_loss(log_vector: Tensor, target: Tensor, kind: str) -> Tensor:
-    """Sum the KL divergence or squared error of ``(B, 3)`` log vectors from ``(B, 3)`` targets."""
-    if kind == "kl":
-        return functional.kl_div(log_vector, target, reduction="sum")
-    return functional.mse_loss(log_vector.exp(), target, reduction="sum")
-
-
-def _loss(output: Output, batch: Batch, kind: str) -> Tensor:
-    def entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-        return functional.cross_entropy(
-            logits.flatten(0, -2), labels.flatten(), reduction="sum", label_smoothing=smoothing
-        )
-
-    def span_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-        each = functional.cross_entropy(logits.transpose(1, 2), labels, reduction="none")
-        return (each * batch["shares"]).sum()
-
-    # An unmarked word of the corpus is no class name, but it may well speak of a side.
-    not_a_class = output.roles.index_fill(
-        2, batch["roles"].new_tensor(ROLES.index("class")), -1e4
-    ).logsumexp(2)
-    role_loss = (output.roles.logsumexp(2) - not_a_class)[batch["unmarked"]].sum()
-    intent = batch["intent"]
-    sided = intent < len(SIDES)
-    total = (
-        entropy(output.intent, intent, smoothing=0.03)
-        + vector_loss(output.log_vectors[sided, intent[sided]], batch["vector"][sided], kind)
-        + 0.4 * entropy(output.level, batch["level"])
-        + 0.25 * entropy(output.roles, batch["roles"])
-        + 0.25 * role_loss
-        + 0.6 * span_entropy(output.tags, batch["tags"])
-        + 0.2 * span_entropy(output.tag_levels, batch["tag_levels"])
-    )
-    return total / len(intent)
+            readings[scenario.name] = weights.card.targets["balanced"]
+    save_weights(replace(weights, card=replace(weights.card, readings=readings)), out)

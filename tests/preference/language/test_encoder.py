@@ -39,6 +39,19 @@ def test_a_failed_download_is_one_line(monkeypatch):
         load_encoder("not/cached")
 
 
+def test_a_cache_without_its_tokenizer_is_downloaded_again(tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError("no route")
+
+    for name in ("model.safetensors", "config.json", "modules.json", "1_Pooling/config.json"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.model_info", unreachable)
+    with pytest.raises(UserError, match="cannot download"):
+        load_encoder("half/cached")
+
+
 def test_a_folder_with_no_encoder_is_one_line(tmp_path):
     with pytest.raises(UserError, match=r"^cannot load the sentence encoder [^\n]*$"):
         load_encoder(str(tmp_path))

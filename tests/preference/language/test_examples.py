@@ -5,16 +5,12 @@ from random import Random
 import pytest
 
 from mmpretrain_ipe.errors import UserError
-from mmpretrain_ipe.preference.language.augment import draw_epoch
-from mmpretrain_ipe.preference.language.examples import (
-    Example,
-    Span,
-    read_corpus,
-    read_examples,
-    unmark,
-)
+from mmpretrain_ipe.preference.language.direction.augment import draw_epoch
+from mmpretrain_ipe.preference.language.examples import Example, Span, read_corpus, unmark
 from mmpretrain_ipe.preference.language.scoring import HELD_OUT
 from mmpretrain_ipe.preference.language.spelling import plain
+from mmpretrain_ipe.preference.language.tagger.markup import read_rule_corpus, strip_marks
+from mmpretrain_ipe.preference.language.training_data import read_own
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 
 OWN = [Example("rare, please", "tail", 4), Example("more [+5 wolves]", "none")]
@@ -36,6 +32,7 @@ def test_training_never_sees_a_scenario_sentence():
 
 def test_the_corpus_leaves_out_the_held_out_sentences():
     seen = {plain(unmark(example.marked)[0]) for example in read_corpus()}
+    seen |= {plain(strip_marks(marked.text)[0]) for marked in read_rule_corpus()}
     for path in HELD_OUT.glob("*.jsonl"):
         cases = map(json.loads, path.read_text(encoding="utf-8").splitlines())
         assert not sum(plain(case["text"]) in seen for case in cases), path.name
@@ -64,7 +61,7 @@ def test_an_epoch_is_seeded_and_leaves_no_markup_behind():
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, table):
     path = tmp_path / "own.csv"
     path.write_bytes(table.encode())
-    assert read_examples(path) == OWN
+    assert read_own([path]).examples == OWN
 
 
 @pytest.mark.parametrize(
@@ -76,10 +73,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, table):
         ("none,more wolves\n", r"line 1: mark each named class as \[\+name\]"),
         ("tail3,more [+wolves\n", "line 1: mark each named class"),
         ("label,text\ntail3,\n", "line 2: give a sentence"),
+        ("recall a x,catch 95% of [a wolves]\n", "line 1: 'recall a x' does not fit its sentence"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, table, message):
     path = tmp_path / "own.csv"
     path.write_text(table)
     with pytest.raises(UserError, match=message):
-        read_examples(path)
+        read_own([path])

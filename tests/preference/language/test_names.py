@@ -77,6 +77,9 @@ def test_a_neighbour_is_not_taken_for_a_class(words):
         ("defects", ["MT_Crack", "MT_Fray", "MT_Free"], []),
         ("Melanomas", {"mel": ["melanoma", "cancer"], "bcc": ["cancer"]}, ["mel"]),
         ("cancerous", {"mel": ["cancer"], "bcc": ["cancer"], "nv": []}, ["mel", "bcc"]),
+        ("halibut", ["plaice", "cod"], []),
+        ("sole", {"plaice": ["flatfish"], "Dover_sole": ["flatfish"]}, ["Dover_sole"]),
+        ("blank", ["blank page", "invoice"], ["blank page"]),
         ("Panthera foo", ["Panthera leo", "Abies alba"], []),
     ],
 )

@@ -39,6 +39,7 @@ def test_each_measure_counts_what_it_says():
     scores = score(read, cases, ())
     assert scores.outcomes == {
         "direction right": [True, False, False],
+        "direction right, or as a rule": [True, False, False],
         "direction right: plain": [True, False],
         "direction right: negation": [False],
         "opposite direction accepted": [False, True, False],
@@ -46,6 +47,7 @@ def test_each_measure_counts_what_it_says():
         "other language refused or right": [True, False],
         "stronger wording is stronger": [True, False, False],
         "named classes right": [True, False, False],
+        "named classes right, or as a rule": [True, False, False],
         "named classes right: classes": [True, False],
         "named classes right: mixed": [False],
     }

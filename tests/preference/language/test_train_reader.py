@@ -6,13 +6,15 @@ import torch
 
 from mmpretrain_ipe.cli import main
 from mmpretrain_ipe.preference.language import is_canonical, read_sentence, scenario_readings
+from mmpretrain_ipe.preference.language.direction.training import vector_loss
 from mmpretrain_ipe.preference.language.encoder import load_encoder
 from mmpretrain_ipe.preference.language.scoring import direction
-from mmpretrain_ipe.preference.language.training import label_targets, vector_loss
+from mmpretrain_ipe.preference.language.training import label_targets
 from mmpretrain_ipe.preference.scenarios import SCENARIOS
 
 # Jargon that means nothing outside this file, so that only training on it can explain a reading.
 OWN = "label,text\n" + 'tail5,"purple mode, now"\nhead3,orange mode\nnone,zap [-buses]\n' * 32
+OWN += "miss a x,[a buses] go teal «x 5%»\n" * 32
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def small_encoder(tmp_path_factory):
 
 
 def train(folder, encoder, *options):
-    (folder / "own.csv").write_text(OWN)
+    (folder / "own.csv").write_text(OWN, encoding="utf-8")
     out = folder / "reader.safetensors"
     arguments = [folder / "own.csv", "--no-corpus", "--encoder", encoder, "--out", out, *options]
     main(["train-reader", *map(str, arguments)])
@@ -38,6 +40,7 @@ def test_own_sentences_teach_the_reader_and_it_can_be_scored(tmp_path, small_enc
     reader = train(tmp_path, small_encoder, "--epochs", 14)
     assert direction(read_sentence("purple mode, now", reader=reader)) == "tail"
     assert read_sentence("zap buses", ["bus"], reader).class_weights["bus"] < 1
+    assert read_sentence("buses go teal 2%", ["bus"], reader).recall_targets == {"bus": 0.98}
     assert is_canonical(reader)
     assert list(scenario_readings(reader)) == [scenario.name for scenario in SCENARIOS]
 

@@ -15,6 +15,7 @@ from mmpretrain_ipe.preference.language.examples import (
     SIDES,
     Example,
 )
+from mmpretrain_ipe.preference.language.spelling import plural
 from mmpretrain_ipe.preference.language.wordlists import entries, lines
 
 # Sentences drawn from frames and joined from two wishes, for each sentence of the corpus.
@@ -59,10 +60,10 @@ def from_frame(random: Random) -> Example:
         if roles == {"-", "--"}:
             sides = ["medium", *random.sample(("head", "tail"), 2)]
         intent = strength if strength in INTENTS else sides[0]
-        noun = _pick("field noun" if random.random() < 0.2 else "noun", random)
+        noun = pick("field noun" if random.random() < 0.2 else "noun", random)
         first, second, third = (f"⟨{s[0]} {_group_phrase(s, noun, random)}⟩" for s in sides)
         fillers = {"+": first, "-": second, "--": third, "=": first, "==": second}
-    text = _SLOT.sub(lambda m: fillers.get(m[1]) or _pick(f"{m[1]} {level}", random), frame)
+    text = _SLOT.sub(lambda m: fillers.get(m[1]) or pick(f"{m[1]} {level}", random), frame)
     return Example(" ".join(text.split()), intent, level, "frame" if "{" in frame else "plain")
 
 
@@ -83,13 +84,14 @@ def _phrases() -> dict[str, list[str]]:
     return {slot: phrases.split(" | ") for slot, _, phrases in slots}
 
 
-def _pick(slot: str, random: Random) -> str:
+def pick(slot: str, random: Random) -> str:
+    """Choose one of a slot's phrases in the lexicon."""
     return random.choice(_phrases()[slot])
 
 
 def _group_phrase(side: str, noun: str, random: Random) -> str:
     form = random.choices(("adjective", "superlative", "clause", "phrase"), (10, 2, 5, 3))[0]
-    words = _pick(f"{side} {form}", random)
+    words = pick(f"{side} {form}", random)
     if form == "phrase":
         return words
     if form == "adjective" and random.random() < 0.4:
@@ -122,7 +124,7 @@ def _rephrase(example: Example, random: Random) -> Example:
         side, lead = next(side for side in SIDES if match[side]), match["lead"] or ""
         if example.marked.count("[", 0, match.end()) > example.marked.count("]", 0, match.end()):
             return match[0]
-        phrase = match[side] if keep else _group_phrase(side, _pick("noun", random), random)
+        phrase = match[side] if keep else _group_phrase(side, pick("noun", random), random)
         if lead.lower() == "the ":
             phrase = phrase.removeprefix("the ")
         return f"{lead}⟨{side[0]} {phrase}⟩"
@@ -137,19 +139,17 @@ def _rename(example: Example, random: Random) -> Example:
 
     def rename(match: re.Match[str]) -> str:
         sign, level, name = match.groups()
-        return _name_list(f"{sign}{level or PLAIN_LEVEL} ", random, plural=name.endswith("s"))
+        return _name_list(f"{sign}{level or PLAIN_LEVEL} ", random, many=name.endswith("s"))
 
     return replace(example, marked=MARKED_NAME.sub(rename, example.marked))
 
 
-def _name_list(mark: str, random: Random, plural: bool | None = None) -> str:
-    plural = random.random() < 0.6 if plural is None else plural
+def _name_list(mark: str, random: Random, many: bool | None = None) -> str:
+    many = random.random() < 0.6 if many is None else many
     names = []
     for _ in range(random.choices((1, 2, 3, 5), (40, 7, 2, 1))[0]):
         name = random.choice(entries(random.choices(("groups", "synonyms", "names"), (9, 7, 4))[0]))
-        if plural and name[-1].islower() and not name.endswith("s"):
-            name = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(x|ch|sh)$", r"\1e", name)) + "s"
-        names.append(f"[{mark}{name}]")
+        names.append(f"[{mark}{plural(name) if many else name}]")
     *others, last = names
     return ", ".join(others) + random.choice((" and ", " or ", ", ")) + last if others else last
 
@@ -166,14 +166,19 @@ def _roughen(example: Example, random: Random) -> Example:
         text = text.removesuffix(".") if text.endswith(".") else f"{text}."
     if example.kind != "language":
         if random.random() < 0.12:
-            text = f"{_pick(random.choice(('opening', 'background')), random)} {text}"
+            text = f"{pick(random.choice(('opening', 'background')), random)} {text}"
         if random.random() < 0.06:
-            text = f"{text.rstrip('.')}. {_pick(random.choice(('closing', 'background')), random)}"
+            text = f"{text.rstrip('.')}. {pick(random.choice(('closing', 'background')), random)}"
         if random.random() < 0.15:
             text = text.replace("'", random.choice(("", "’")))
     if random.random() < 0.1:
-        text = re.sub(r"[A-Za-z]{4,}", lambda match: _typo(match[0], random), text)
+        text = with_typos(text, random)
     return replace(example, marked=text)
+
+
+def with_typos(text: str, random: Random) -> str:
+    """Misspell some of the longer words."""
+    return re.sub(r"[A-Za-z]{4,}", lambda match: _typo(match[0], random), text)
 
 
 def _typo(word: str, random: Random) -> str:

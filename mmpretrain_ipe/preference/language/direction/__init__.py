@@ -1,0 +1,1 @@
+"""The direction network: whether a sentence favours frequent, mid-sized or rare classes."""
