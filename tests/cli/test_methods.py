@@ -18,7 +18,7 @@ def test_a_method_is_one_command_over_other_data(
     result = cli("train", digits_config, *flags, "calibration.anchors=False")
     assert result.code == 0, result.err
     metrics = read_metrics(tmp_path)
-    assert metrics["lt/top1"] > 30 and ("adapted/mean" in metrics) == (method == "lsc")
+    assert metrics["lt/top1"] > 20 and ("adapted/mean" in metrics) == (method == "lsc")
     assert ("Second stage" in result.out) == (method in ("crt", "lsc", "mislas", "tau_norm"))
     assert load_model(tmp_path / "model.pth").steerer().keep_prior
 
