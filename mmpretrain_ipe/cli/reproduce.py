@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
     from mmpretrain_ipe.experiments.reproduce.page import render_comparison
     from mmpretrain_ipe.experiments.reproduce.publishing import publish
     from mmpretrain_ipe.experiments.reproduce.records import by_config, read_records
-    from mmpretrain_ipe.experiments.reproduce.runs import finish, plan
+    from mmpretrain_ipe.experiments.reproduce.runs import finish, name_suffix, plan
 
     options = _options(args)
     runs = plan(args.names, seeds, args.data, args.work_dir, options, args.methods, args.imports)
@@ -105,7 +105,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"[{number}/{len(runs)}] {title}: {summary}", flush=True)
     fingerprints = {run.name: run.fingerprint for run in runs}
     current = by_config(r for r in known if not r.contradicts(r.config, fingerprints.get(r.config)))
-    if compared := {name: current[name] for name in names if name in current}:
+    suffix = name_suffix(options)
+    if compared := {name.removesuffix(suffix): current[name] for name in names if name in current}:
         print("\nAccuracy (%): the mean over runs ± its 95% interval\n")
         print(render_comparison(compared), end="\n\n")
     print(f"The runs are in {results}, and the tables in {results.with_suffix('.md')}")

@@ -56,6 +56,11 @@ class Run:
         return Path(self.config.work_dir, _RECORD_FILE)
 
 
+def name_suffix(options: Mapping[str, Any]) -> str:
+    """What these options add to the name of each run."""
+    return "".join(f" {k}={v}" for k, v in sorted(options.items()) if not INCIDENTAL.match(k))
+
+
 def plan(
     names: Sequence[str],
     seeds: Sequence[int],
@@ -74,11 +79,10 @@ def plan(
         imports: Modules to add to each config's ``custom_imports``.
     """
     wanted = [c for name in names for c in (TABLES[name].configs if name in TABLES else [name])]
-    changes = [f"{k}={v}" for k, v in sorted(options.items()) if not INCIDENTAL.match(k)]
     by_seed = ["randomness.seed", *(key for key, value in options.items() if value == SEED)]
     of_data, runs = cache(data_fingerprint), []
     for source, method in product(dict.fromkeys(wanted), dict.fromkeys([None, *methods])):
-        name = " ".join([_name(source), *([f"--method {method}"] if method else []), *changes])
+        name = _name(source) + (f" --method {method}" if method else "") + name_suffix(options)
         config = load_config(source, data, options=options, method=method)
         config.merge_from_dict({"custom_imports.imports": [*custom_modules(config), *imports]})
         found = fingerprint(config, of_data(config.get("data_source", {}).get("root")))
