@@ -12,10 +12,12 @@ from torch import Tensor
 # A cover is 2 x 2 cells of a grid, and moves a cell at a time: 36 passes of the backbone.
 _CELLS, _COVER = 7, 2
 _CORNERS = list(product(range(_CELLS - _COVER + 1), repeat=2))
-# A smaller fall in log odds than this stays pale, so that noise does not look like evidence.
-_LEAST_FULL_HEAT = 0.5
+# Full heat takes a fall in log odds of at least this, and of this share of the label's own.
+# Otherwise the noise on an image that is clear all over would look like evidence.
+_LEAST_FALL, _LEAST_SHARE = 1.0, 0.5
 _SIDE = 224
-# Red, green, blue and opacity at no, some and full heat.
+# Three levels of heat, and their red, green, blue and opacity.
+_LEVELS = (0.15, 0.5, 1)
 _COLOURS = np.array([[255, 214, 0, 0], [255, 160, 0, 110], [224, 20, 20, 170]])
 
 
@@ -39,12 +41,18 @@ def heat_of(probabilities: Tensor, label: int) -> np.ndarray:
     chances = probabilities.double().numpy().clip(1e-38)
     odds = np.log(chances[:, label]) - np.log(np.delete(chances, label, 1).sum(1))
     falls, covers = np.zeros((2, _CELLS, _CELLS))
-    for (row, column), fall in zip(_CORNERS, odds[0] - odds[1:], strict=True):
+    # Any cover makes an image a little stranger, so the usual one is the reference.
+    for (row, column), fall in zip(_CORNERS, np.median(odds[1:]) - odds[1:], strict=True):
         cells = np.s_[row : row + _COVER, column : column + _COVER]
         falls[cells] += fall
         covers[cells] += 1
     heat = (falls / covers).clip(0)
-    return heat / max(heat.max(), _LEAST_FULL_HEAT)
+    return heat / max(heat.max(), _LEAST_FALL, _LEAST_SHARE * odds[0])
+
+
+def is_faint(heat: np.ndarray) -> bool:
+    """Whether no one part decides."""
+    return bool(heat.max() < _LEVELS[1])
 
 
 def overlay(heat: np.ndarray, size: tuple[int, int]) -> Image.Image:
@@ -53,5 +61,5 @@ def overlay(heat: np.ndarray, size: tuple[int, int]) -> Image.Image:
     smooth = Image.fromarray(heat.astype(np.float32)).resize(
         (width, height), Image.Resampling.BICUBIC
     )
-    bands = [np.interp(np.asarray(smooth), (0.15, 0.55, 1), band) for band in _COLOURS.T]
+    bands = [np.interp(np.asarray(smooth), _LEVELS, band) for band in _COLOURS.T]
     return Image.fromarray(np.dstack(bands).astype(np.uint8))

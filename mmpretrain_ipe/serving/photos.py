@@ -12,7 +12,7 @@ from torch import Tensor
 from mmpretrain_ipe.apis.prediction.results import to_results
 from mmpretrain_ipe.fileio.images import swap_red_and_blue
 from mmpretrain_ipe.serving.gallery import for_browser
-from mmpretrain_ipe.serving.heat import covered, heat_of, overlay
+from mmpretrain_ipe.serving.heat import covered, heat_of, is_faint, overlay
 from mmpretrain_ipe.serving.service import Service
 from mmpretrain_ipe.serving.wishes import Wish
 from mmpretrain_ipe.steering.policy import Policy
@@ -46,7 +46,7 @@ async def inspect(service: Service, file: str, wish: Wish, with_heat: bool) -> d
         copies = await run_in_threadpool(covered, swap_red_and_blue(np.asarray(photo)))
         parts = await service.batcher(copies, lambda found, _: _probabilities(policy, found))
         heat = heat_of(torch.cat(parts), result["pred_label"])
-        result["heat"] = _data_url(overlay(heat, photo.size))
+        result["heat"] = dict(picture=_data_url(overlay(heat, photo.size)), faint=is_faint(heat))
     return result
 
 

@@ -46,8 +46,8 @@ def _right(findings: Findings, outcome: Outcome) -> Point:
     low, high = outcome.intervals["top1"]
     return Point(
         f"{right:,} of {_plural(total, 'image')} labelled right",
-        f"{detail} Of new images like these, expect {low:.0f} to {high:.0f}% right. All ranges "
-        "here are 95% intervals.",
+        f"{detail} Of new images like these, expect {low:.0f} to {high:.0f}% right. These ranges "
+        "are 95% intervals.",
     )
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from mmpretrain_ipe.serving.curves import miss_curve
-from mmpretrain_ipe.serving.heat import covered, heat_of, overlay
+from mmpretrain_ipe.serving.heat import covered, heat_of, is_faint, overlay
 
 
 def test_the_curve_has_the_fewest_alarms_for_each_number_of_misses():
@@ -31,5 +31,7 @@ def test_the_heat_lies_on_what_decides():
     heat = heat_of(probabilities, 1)
     assert heat[1, 5] == 1 and not heat[3:].any() and not heat[:, :4].any()
     assert not heat_of(probabilities, 0).any()
+    clear_all_over = torch.stack([0 * red, 12 + red / 4], 1).softmax(1)
+    assert is_faint(heat_of(clear_all_over, 1)) and not is_faint(heat)
     opacity = np.asarray(overlay(heat, (140, 70)))[..., 3]
     assert opacity.shape == (112, 224) and opacity[24, 176] > 150 and opacity[88, 48] == 0

@@ -24,7 +24,7 @@ def test_the_summary_counts_images(make_findings):
     right, _, weakest, review = map(" | ".join, summarise(findings, outcome))
     assert right == (
         "5 of 10 images labelled right | 5 are wrong. Of new images like these, expect 19 to 81% "
-        "right. All ranges here are 95% intervals."
+        "right. These ranges are 95% intervals."
     )
     assert weakest == (
         "Weakest class: “nevus” | 2 of 6 found. It is most often taken for “mel”. "

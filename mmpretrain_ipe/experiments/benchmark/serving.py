@@ -24,6 +24,7 @@ from mmpretrain_ipe.apis.configs import load_config
 from mmpretrain_ipe.apis.inferencer import IPEInferencer
 from mmpretrain_ipe.datasets.sources import Split
 from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
+from mmpretrain_ipe.engine.backbone_inputs import with_backbone_inputs
 from mmpretrain_ipe.engine.calibration import calibrate, held_out, new_steerer
 from mmpretrain_ipe.engine.checkpoint import pack, write_checkpoint
 from mmpretrain_ipe.experiments.benchmark.clients import CLIENTS, post, time_clients
@@ -58,7 +59,7 @@ def _examples(model: IPEClassifier, count: int, seed: int) -> tuple[Tensor, Tens
 
 def write_untrained(config_name: str, path: Path, classes: int, images: int) -> Path:
     """Save a shipped config's model of ``species 0`` and so on, with held-out ``images``."""
-    config = load_config(config_name).to_dict()
+    config = with_backbone_inputs(load_config(config_name)).to_dict()
     config["model"] = without_starting_weights(config["model"])
     side = config["test_dataloader"]["dataset"]["pipeline"][0]["size"]
     facts = dict(

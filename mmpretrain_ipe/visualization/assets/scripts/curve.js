@@ -67,7 +67,8 @@ function drawCurve() {
   }
   const places = points.map(([alarms, missed]) => [x(alarms), y(missed)]);
   const look = { fill: "none", stroke: "var(--accent)", "stroke-width": 2.5, "stroke-linejoin": "round" };
-  parts.push(svg("polyline", { points: places.join(" "), ...look }));
+  const stairs = places.flatMap(([px, py], i) => [[px, (places[i - 1] ?? [px, py])[1]], [px, py]]);
+  parts.push(svg("polyline", { points: stairs.join(" "), ...look }));
   for (const { kind, value } of targets()) {
     const level = across(now.members * (1 - value));
     const limit = upright(Math.min(mostAlarms, (wish.images - now.members) * value));

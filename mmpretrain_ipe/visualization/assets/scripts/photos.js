@@ -6,7 +6,7 @@ let photos = [];
 // One photo is sent at a time, which leaves room in the server's queue.
 let sending = Promise.resolve();
 
-const chance = (value) => (value > 0.995 ? "over 99%" : value < 0.005 ? "under 1%" : `${(100 * value).toFixed(0)}%`);
+const chance = (value) => (value > 0.995 ? ">99%" : value < 0.005 ? "<1%" : `${(100 * value).toFixed(0)}%`);
 const flags = ({ needs_review: review, unfamiliar }) => [
   review ? html("span", { class: "flag" }, "needs review") : "",
   unfamiliar ? html("span", { class: "flag strange" }, "unfamiliar") : "",
@@ -38,7 +38,7 @@ function drawPhoto(photo) {
   };
   const words = heated ? "Hide what decided" : photo.wantsHeat ? "Finding what decided…" : "Show what decided";
   replaceKeepingFocus(card, [
-    html("div", { class: "frame" }, photoElement(result.photo), heated ? html("img", { class: "heat", src: photo.heat, alt: "Heat map" }) : ""),
+    html("div", { class: "frame" }, photoElement(result.photo), heated ? html("img", { class: "heat", src: photo.heat.picture, alt: "Heat map" }) : ""),
     html(
       "div",
       { class: "facts" },
@@ -46,6 +46,7 @@ function drawPhoto(photo) {
       html("div", { class: "verdict" }, bdi(result.pred_class)),
       ...flags(result),
       html("table", {}, ...result.likeliest.map(row)),
+      heated?.faint ? html("small", {}, "No one part decides this label.") : "",
     ),
     html("button", { class: "action", "data-key": "heat", onclick: toggle }, words),
   ]);
