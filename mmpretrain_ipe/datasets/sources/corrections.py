@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -145,7 +146,7 @@ def _correction(row: Row, header: Sequence[str], file: Path) -> Correction:
 
 def _name(path: str) -> str:
     """A file's name as a table holds it, whichever system wrote the path."""
-    return re.split(r"[/\\]", path.encode(errors="replace").decode())[-1]
+    return re.split(r"[/\\]", normalize("NFC", path).encode(errors="replace").decode())[-1]
 
 
 def _fingerprint(image: str | np.ndarray) -> int:
