@@ -64,6 +64,7 @@ def test_a_copied_option_and_the_rules_file_give_the_pages_figures_in_the_test_c
 
     answer = server.post("steer", json={"preference": rules}).json()["counts"]
     (loops,) = answer["sets"]
+    assert page.is_visible("#shortfall") == (loops["found"] < 97)
     assert counts(page) == [
         loops["found"],
         loops["missed"],

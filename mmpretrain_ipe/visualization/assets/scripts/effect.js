@@ -54,14 +54,36 @@ function chooseFocus(labels) {
 }
 
 /** A label anywhere in the set counts as found. */
-function effectOf(outcome) {
-  const inside = new Set(focus.labels);
+function effectOn(labels, outcome) {
+  const inside = new Set(labels);
   const effect = { missed: 0, false_alarms: 0, review: outcome.review, wrong: outcome.images - outcome.right };
   for (const [truth, taken, images] of pairsOf(outcome)) {
     if (inside.has(truth) !== inside.has(taken)) effect[inside.has(truth) ? "missed" : "false_alarms"] += images;
   }
-  const members = focus.labels.reduce((sum, label) => sum + data.test[label], 0);
+  const members = labels.reduce((sum, label) => sum + data.test[label], 0);
   return { ...effect, members, found: members - effect.missed };
+}
+
+const effectOf = (outcome) => effectOn(focus.labels, outcome);
+
+/** Targets are set on held-out images. Say where these images fall short of one. */
+function showShortfalls() {
+  const lines = (wish.rules.rules ?? []).flatMap(({ kind, classes, value }) => {
+    if (!["recall", "precision", "false_alarms"].includes(kind)) return [];
+    const labels = classes.map((name) => data.classes.indexOf(name));
+    const { found, members, false_alarms: alarms } = effectOn(labels, wish);
+    const [part, whole, words] = {
+      recall: [found, members, "images are found"],
+      precision: [found, found + alarms, "labels are right"],
+      false_alarms: [alarms, wish.images - members, "other images raise an alarm"],
+    }[kind];
+    const short = kind === "false_alarms" ? part / whole > value : part / whole < value;
+    return short ? [`For “${nameOf(labels)}”, ${count(part)} of ${count(whole)} ${words} (${percent((100 * part) / whole)}).`] : [];
+  });
+  byId("shortfall").hidden = !lines.length;
+  byId("shortfall").textContent =
+    `Before any review, these images fall short of the target. ${lines.join(" ")} A small gap can be ` +
+    "chance. A large one means that they are harder than the images on which the target was set.";
 }
 
 function showTiles() {
@@ -107,6 +129,7 @@ function showRecent() {
 }
 
 function showEffect() {
+  showShortfalls();
   showTiles();
   showRecent();
 }
