@@ -13,6 +13,7 @@ from mmpretrain_ipe.engine.hooks.probe import ProbeHook
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.preference.groups import class_recall
+from mmpretrain_ipe.steering.calibration import fit_calibration
 
 
 @HOOKS.register_module()
@@ -75,5 +76,6 @@ def _held_out_score(runner: Any) -> tuple[float, str]:
         return torch.inf, "no finite scores"
     labels, counts = images["labels"], model.class_counts.cpu()
     loss = balanced_loss(logits, labels, counts)
-    recall = class_recall(logits.argmax(1), labels, len(counts)).nanmean()
+    predicted = fit_calibration(logits, labels, counts)(logits).argmax(1)
+    recall = class_recall(predicted, labels, len(counts)).nanmean()
     return loss, f"a log loss of {loss:.3f} ({recall:.0%} balanced accuracy)"
