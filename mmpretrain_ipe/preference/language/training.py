@@ -28,7 +28,7 @@ from mmpretrain_ipe.preference.scenarios import RATIOS, SCENARIOS
 
 ADAPTED = Recipe(epochs=5, batch_size=32, learning_rate=2e-3, rank=24)
 FROZEN = Recipe(epochs=200, batch_size=128, learning_rate=1e-3, rank=0)
-TAGGER = Recipe(epochs=8, batch_size=32, learning_rate=2e-3, rank=32, fixed=1 / 3)
+TAGGER = Recipe(epochs=11, batch_size=32, learning_rate=2e-3, rank=32, fixed=1 / 3)
 #: For teaching a trained tagger some more sentences.
 TAGGER_TOP_UP = replace(TAGGER, epochs=1, learning_rate=5e-4)
 Log = Callable[[str], None]

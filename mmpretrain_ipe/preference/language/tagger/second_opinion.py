@@ -24,7 +24,9 @@ from mmpretrain_ipe.preference.language.tagger.network import covered
 # In log odds: the most that the other network can add to a fact, and take from it.
 _MOST_FOR, _MOST_AGAINST = 4.0, 2.5
 # The direction network reads "never miss anything except leek" as a wish for leek.
-_EXCEPTION = re.compile(r"\b(?:except|excluding|unless|apart from|other than|but not)\b", re.I)
+_EXCEPTION = re.compile(
+    r"\b(?:except|excluding|unless|apart from|other than|but not(?! so))\b", re.I
+)
 _LEANINGS = [SINGLE.index("up"), SINGLE.index("down")]
 _OBJECTIVES = [at for at, part in enumerate(PARTS) if part.startswith("maximise")]
 _SINGLE_RULES = [SINGLE.index(label) for label in (*NUMBER_KINDS, "absent", "only", "whole")]
