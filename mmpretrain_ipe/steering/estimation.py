@@ -17,7 +17,7 @@ from mmpretrain_ipe.steering.calibration import minimise
 
 # What one unit of tilt and of bend adds to log r: each is one standard deviation of the prior.
 _DIRECTIONS = torch.tensor([[1.0, 0.0, -1.0], [-0.1, 0.2, -0.1]])
-_EM_STEPS = 60
+_EM_STEPS, _MATCHING_STEPS = 60, 10
 # The log-likelihood that a step must gain to be taken half of the way.
 _EVIDENCE = 1.5
 # EM adds this many images to each class, in units of the sampling noise, so that none vanishes.
@@ -40,18 +40,24 @@ def estimate_mix(
     Returns:
         Shape ``(C,)``.
     """
-    likelihood, noise = _likelihood(logits), 2.0
-    if labelled is not None:
-        sizes = labelled[2].bincount().double()
-        # Both sets of images are samples, and the photos of a group count about once.
-        noise = 1 + len(logits) * float(sizes.square().sum() / sizes.sum() ** 2)
-    smooth, evidence = _smooth_mix(likelihood, usual, positions, noise)
-    smooth = torch.lerp(usual, smooth, _trust(evidence))
+    likelihood = _likelihood(logits)
+    known = None if labelled is None else _likelihood(labelled[0])
+    smooth, trust, noise = usual, None, 2.0
+    for last in (False, False, True):
+        if labelled is not None and known is not None:
+            noise = 1 + len(logits) / _independent_images(*labelled[1:], smooth)
+            # What the calibration leaves of a lean toward some classes would look like a shift.
+            for _ in range(_MATCHING_STEPS):
+                lean = _bias(known, labelled[1], smooth).float()
+                known, likelihood = known.div_(lean), likelihood.div_(lean)
+        if not last:
+            found, evidence = _smooth_mix(likelihood, usual, positions, noise)
+            trust = _trust(evidence) if trust is None else trust
+            smooth = torch.lerp(usual, found, trust)
     variance, evidence = _scatter(likelihood, smooth, noise)
     if not variance:
         return smooth
     prior, mix = noise * (_LEAST_IMAGES + len(usual) * smooth / variance), smooth
-    known = None if labelled is None else _likelihood(labelled[0])
     for _ in range(_EM_STEPS):
         before, counts = mix, _expected_counts(likelihood, mix)
         if labelled is not None and known is not None:
@@ -64,6 +70,12 @@ def estimate_mix(
 
 def _likelihood(logits: Tensor) -> Tensor:
     return logits.log_softmax(1).clamp_(min=-60).exp_()
+
+
+def _independent_images(labels: Tensor, groups: Tensor, mix: Tensor) -> float:
+    """What the labelled images are worth once weighted to a mix, by Kish's effective size."""
+    weights = groups.bincount((mix / labels.bincount(minlength=len(mix)))[labels])
+    return float(weights.sum() ** 2 / weights.square().sum())
 
 
 def _trust(evidence: float) -> float:
