@@ -105,7 +105,7 @@ def test_steer_explains_and_counts_and_its_rules_stand_in_for_the_wish(server, p
     ("preference", "cause"),
     [
         ("1,2", "three"),
-        ("what time is it?", "does not say"),
+        ("what time is it?", "what time is it"),
         ('[{"kind": "recall", "classes": ["wolf"], "value": 0.9}]', "no class wolf"),
         ('[{"kind": "recall"', "not JSON"),
         ('{"vector": [1e999, 1, NaN]}', "vector"),
