@@ -61,9 +61,9 @@ class Sentence:
         before = self.text[: self.words[word].typed[0]]
         return bool(_EXAMPLE_FOLLOWS.search(_SENTENCE_END.split(before)[-1]))
 
-    def clause(self, word: int) -> str:
-        """Give the clause that a word stands in, to quote in a message."""
-        start, end = self.words[word].typed
+    def clause(self, word: int, until: int | None = None) -> str:
+        """Give the clause of a word, or the clauses from it ``until`` another, to quote."""
+        start, end = self.words[word].typed[0], self.words[until or word].typed[1]
         breaks = [match.span() for match in _CLAUSE_END.finditer(self.text)]
         first = max((after for _, after in breaks if after <= start), default=0)
         last = min((before for before, _ in breaks if before >= end), default=None)

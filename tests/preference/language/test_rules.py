@@ -77,6 +77,7 @@ def test_a_stated_ratio_is_exact():
     ("text", "classes", "cause"),
     [
         ("never miss a defect", TILE, 'no class "defect".*--names'),
+        ("don't merge wolf and dog", WILD, 'cannot honour "don\'t merge wolf and dog"'),
         ("wolf 90", WILD, "does not say what its number is"),
         ("we have too few lynx photos", WILD, "we have too few lynx photos"),
     ],

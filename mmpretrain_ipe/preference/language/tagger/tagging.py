@@ -150,8 +150,9 @@ def _weigh_used_numbers(
 
 
 def _add_parts(tags: Tags, passage: Sentence, overall: Tensor, by_word: Tensor) -> None:
-    for part, chance, word in zip(PARTS, overall.tolist(), by_word.argmax(0).tolist(), strict=True):
-        tags.add(Fact(part), chance, passage.clause(word))
+    for part, chance, words in zip(PARTS, overall.tolist(), by_word.T, strict=True):
+        likely = (words >= 0.8 * words.max()).nonzero()[:, 0].tolist()
+        tags.add(Fact(part), chance, passage.clause(likely[0], likely[-1]))
     groups = by_word[:, PARTS.index("groups")]
     if overall[PARTS.index("groups")] > 0.3:
         inside = [passage.words[at].shown for at in (groups > groups.max() / 2).nonzero()[:, 0]]
