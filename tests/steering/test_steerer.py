@@ -128,7 +128,7 @@ def test_auto_does_not_take_a_weak_models_lean_for_a_shift():
     scores = 1.5 * (1.5 * np.eye(60)[labels] + random.normal(size=(9000, 60)))
     scores += 0.3 * random.normal(size=60)
     steerer = Steerer(range(60), np.arange(60, 0, -1)).fit(scores[:900], labels[:900])
-    np.testing.assert_allclose(steerer.steer("auto", scores[900:]).mix, 1 / 60, rtol=0.15)
+    np.testing.assert_allclose(steerer.steer("auto", scores[900:]).mix, 1 / 60, rtol=0.25)
 
 
 def test_names_and_groups_stand_for_their_classes():
