@@ -138,7 +138,7 @@ def _with_multipliers(policy: Policy, search: TargetSearch, budget: Rule | None)
     attempts = [(aim, help_) for help_ in helps for aim in AIMS[:-1]]
     for aim, help_ in [*attempts, *((0.0, help_) for help_ in helps)]:
         goals = {n: Goal.of(rule, min(aim, best[n])) for n, rule in enumerate(search.rules)}
-        found = search.solve(goals, help_ and Goal.of(help_, aim))
+        found = search.solve(goals, None if help_ is None else Goal.of(help_, aim))
         if found is not None:
             return _apply(policy, search, found, help_ is not None)
     raise _refusal_of_sets(search, helps[-1])

@@ -88,7 +88,8 @@ def _from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> ScoreFile:
             raise UserError(f"the labels in {path} are not one-hot. Give one for each image.")
         found["labels"] = found["labels"].argmax(1)
     # Where the classes are numbers, a label is one of them and no index.
-    lists, numbered = {}, "classes" in found and found["classes"].dtype.kind in "iufb"
+    numbered = "classes" in found and found["classes"].dtype.kind in "iufb"
+    lists: dict[str, Any] = {}
     for part, array in found.items():
         by_class = part in ("classes", "class_counts")
         if array.size != scores.shape[by_class]:

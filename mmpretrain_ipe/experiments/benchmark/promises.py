@@ -60,7 +60,8 @@ def measure_promises(path: Path, draws: int) -> dict[str, float]:
     rare = [classes[c] for c in counts.argsort(stable=True)[: (len(classes) + 1) // 2].tolist()]
     sets = [rare, [classes[int(counts.argmax())]]]
     unsteered = Steerer(classes, counts).fit(images.scores, images.labels).steer()
-    targets, found = list(_targets(images, unsteered, sets)), defaultdict(list)
+    targets = list(_targets(images, unsteered, sets))
+    found: dict[str, list[float]] = defaultdict(list)
     for draw in range(draws):
         random = np.random.default_rng(draw)
         known = (random.permutation(groups.max() + 1) % 2 == 0)[groups]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from mmengine.model import BaseModule
 from mmpretrain.registry import MODELS
 from torch import Tensor
@@ -23,4 +24,4 @@ class ClassifierScores(BaseModule):
         """Map normalised images ``(N, 3, H, W)`` to logits ``(N, C)``."""
         logits = self.classifier(images, mode="tensor")
         # A head for distillation, such as DeiT's, has two classifiers and predicts by their mean.
-        return logits if isinstance(logits, Tensor) else sum(logits) / len(logits)
+        return logits if isinstance(logits, Tensor) else torch.stack(logits).mean(0)
