@@ -24,8 +24,6 @@ class WhitenedExpertHead(HyperExpertHead):
         shrinkage: The larger, the less the features are whitened.
         train_weight: Go on training the classifier that the probe found, as cues and fine-tuning
             need. Otherwise only the hypernetwork is trained, so the folds describe the head.
-        softening: Divides the default scale. The probe fits a small class's images so well that,
-            at the full scale, they give a backbone next to no gradient.
         **hyper_args: The other arguments of :class:`HyperExpertHead`.
     """
 
@@ -39,14 +37,11 @@ class WhitenedExpertHead(HyperExpertHead):
         scale: float | None = None,
         shrinkage: float = 2.0,
         train_weight: bool = False,
-        softening: float = 1.0,
         **hyper_args: Any,
     ) -> None:
         if not shrinkage > 0:
             raise UserError(f"the head's shrinkage is {shrinkage}. Give a number above 0.")
-        if not softening > 0:
-            raise UserError(f"the head's softening is {softening}. Give a number above 0.")
-        scale = scale or min(30.0, 8 * math.log(len(class_counts))) / softening
+        scale = scale or min(30.0, 8 * math.log(len(class_counts)))
         super().__init__(in_channels, class_counts, scale=scale, **hyper_args)
         self.shrinkage = shrinkage
         for part in (self.weight, self.up, self.down):
