@@ -57,6 +57,10 @@ def estimate_mix(
     variance, evidence = _scatter(likelihood, smooth, noise)
     if not variance:
         return smooth
+    if labelled is not None:
+        # The less a model confuses its classes, the less its estimate leans on the calibration.
+        wrong = float((labelled[0].argmax(1) != labelled[1]).float().mean())
+        noise = 1 + (noise - 1) * min(1.0, 2 * wrong)
     prior, mix = noise * (_LEAST_IMAGES + len(usual) * smooth / variance), smooth
     for _ in range(_EM_STEPS):
         before, counts = mix, _expected_counts(likelihood, mix)

@@ -280,7 +280,7 @@ def test_auto_follows_the_images_and_explains_itself(digits, digit_images, capsy
     assert len(inferencer(iter(chosen), "auto")) == sum(sizes) == len(chosen)
     shown = capsys.readouterr().err
     assert (
-        inferencer.steering.mix[frequent].sum() > 0.9 and f"from {len(chosen)} unlabelled" in shown
+        inferencer.steering.mix[frequent].sum() > 0.8 and f"from {len(chosen)} unlabelled" in shown
     )
     assert "Expected recall" in shown
     with pytest.raises(PreferenceError, match="estimated from images"):

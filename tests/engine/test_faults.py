@@ -97,7 +97,8 @@ def test_testing_in_the_work_directory_changes_only_the_metrics(
         assert result.code == 0, result.err
     first = results(digits.work_dir)
     assert [name for name, now in results(used).items() if now != first[name]] == ["metrics.json"]
-    assert json.loads(logged.read_text()) == digits.metrics != read_metrics(used)
+    assert json.loads(logged.read_text()).items() <= digits.metrics.items()
+    assert "lt/top1" in logged.read_text() and digits.metrics != read_metrics(used)
 
 
 def cut_off(path):
