@@ -24,6 +24,8 @@ Picture = str | np.ndarray
 Finish = Callable[[Tensor, list[str | None]], Answer]
 # A batch waits this share of the last one's time for the clients that were just answered.
 _PATIENCE = 0.05
+# It waits at least this many seconds, about what a few clients need to send again.
+_LEAST_PATIENCE = 0.025
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Batcher:
                     job.future.set_exception(error)
                 continue
             expected = len(jobs) + self._jobs.qsize()
-            patience = _PATIENCE * (time.monotonic() - start)
+            patience = max(_PATIENCE * (time.monotonic() - start), _LEAST_PATIENCE)
             for job, answer in zip(jobs, answers, strict=True):
                 job.future.set_result(answer)
 
