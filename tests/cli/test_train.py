@@ -32,9 +32,10 @@ def test_the_first_command_ends_with_sentences_that_move_accuracy(
     summary = ["top1", "balanced", "many", "medium", "few", "worst_class", "ece"]
     names = [*(scenario.name for scenario in SCENARIOS), "mean"]
     wanted = {f"{kind}/{name}" for kind in ("lt", "vector", "steered") for name in names}
+    sizes = {"lt/images", "lt/groups"}
     wanted |= {f"lt/{name}{end}" for name in summary for end in ("", "_low", "_high")}
-    assert {key for key in metrics if not key.startswith("class/")} == wanted
-    assert all(0 <= value <= 100 for value in metrics.values()) and metrics["lt/balanced"] > 80
+    assert {key for key in metrics if not key.startswith("class/")} == wanted | sizes
+    assert all(0 <= metrics[key] <= 100 for key in wanted) and metrics["lt/balanced"] > 80
 
 
 def test_the_model_file_is_plain_data(digits):
