@@ -9,17 +9,10 @@ from mmpretrain_ipe.cli._options import add_data_arguments, config_options
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.outputs import check_output, writing
 
-_PARTS: tuple[str, ...] = (
-    "start-up",
-    "training",
-    "streaming",
-    "cifar",
-    "inaturalist",
-    "rules",
-    "rules-wide",
+_PARTS = (
+    *("start-up", "training", "streaming", "cifar", "inaturalist", "rules", "rules-wide"),
+    *("figures", "figures-large", "serving", "serving-small", "wishes", "serving-memory"),
 )
-_PARTS += ("figures", "figures-large")
-_PARTS += ("serving", "serving-small", "wishes", "serving-memory")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

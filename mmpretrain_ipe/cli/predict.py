@@ -2,8 +2,7 @@
 
 import argparse
 import sys
-from contextlib import nullcontext, redirect_stdout
-from io import TextIOWrapper
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from mmpretrain_ipe.cli._options import (
@@ -64,9 +63,7 @@ def run(args: argparse.Namespace) -> None:
     top_k = min(args.top_k, len(inferencer.classes))
     ascii_only = inputs.ascii and "".join(inferencer.classes).isascii()
     batches = inferencer.stream(inputs, args.preference, top_k, args.review_below, args.batch_size)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(newline="")  # Windows would add a second \r to the CSV's \r\n.
-    with open_table(out, ascii_only) if out else nullcontext(sys.stdout) as file:
+    with open_table(out, ascii_only) as file:
         tally = write_rows(batches, file, top_k)
         if tally["errors"] == tally["rows"]:
             raise UserError("none of the images can be read. The error column gives the reasons.")

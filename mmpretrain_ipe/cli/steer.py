@@ -2,8 +2,7 @@
 
 import argparse
 import sys
-from contextlib import nullcontext, redirect_stdout
-from io import TextIOWrapper
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,9 +84,11 @@ def run(args: argparse.Namespace) -> None:
     _check(args, kind)
     if kind == _SCORES:
         _steer_scores(args)
-        return
-    with redirect_stdout(sys.stderr) if kind == _STOCK else nullcontext():
-        (_steer_stock if kind == _STOCK else _steer_model)(args)
+    elif kind == _MODEL:
+        _steer_model(args)
+    else:
+        with redirect_stdout(sys.stderr):
+            _steer_stock(args)
 
 
 def _check(args: argparse.Namespace, kind: str) -> None:
@@ -166,10 +167,8 @@ def _steer_scores(args: argparse.Namespace) -> None:
         to_results(policy, part, paths[start : start + size], [None] * len(part), top_k)
         for start, part in zip(range(0, len(paths), size), new.values.split(size), strict=True)
     )
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(newline="")  # Windows would add a second \r to the CSV's \r\n.
     ascii_only = "".join([*paths, *known.classes]).isascii()
-    with open_table(args.out, ascii_only) if args.out else nullcontext(sys.stdout) as file:
+    with open_table(args.out, ascii_only) as file:
         tally = write_rows(batches, file, top_k)
     where = f" to {args.out}" if args.out else ""
     _say(f"Wrote {tally['rows']:,} row(s){where}: {tally['review']:,} to review.")
@@ -240,9 +239,8 @@ def _judge(
     groups: object = None,
 ) -> None:
     """Print the scores of labelled images, and write the metrics and the report if asked."""
-    import json
-
     from mmpretrain_ipe.apis.steering import score_labelled
+    from mmpretrain_ipe.evaluation.metrics_file import write_metrics
     from mmpretrain_ipe.evaluation.tables import format_metrics
     from mmpretrain_ipe.preference.scenarios import SCENARIOS
     from mmpretrain_ipe.steering.labelled import as_groups
@@ -252,9 +250,7 @@ def _judge(
     heading = f"\nAccuracy (%) on {len(labels):,} images of {title}\n"
     _say(heading, format_metrics(metrics, SCENARIOS), *notes)
     if args.metrics:
-        reading = {"preference": "\n".join(policy.reading)} if policy.reading else {}
-        with writing(args.metrics) as partial:
-            partial.write_text(json.dumps(metrics | reading, indent=2) + "\n", encoding="utf-8")
+        write_metrics(metrics, args.metrics, policy.reading)
     if args.report:
         from mmpretrain_ipe.apis.report import examine
         from mmpretrain_ipe.visualization.page import write_page

@@ -38,12 +38,12 @@ from mmpretrain_ipe.engine.hooks.probe import ProbeHook
 from mmpretrain_ipe.engine.resuming import AUTO, restore_training, training_state
 from mmpretrain_ipe.engine.saving import Saver
 from mmpretrain_ipe.engine.second_stage import check_second_stage, run_second_stage
-from mmpretrain_ipe.engine.test_loop import write_metrics
 from mmpretrain_ipe.engine.upstream import saved_config
 from mmpretrain_ipe.engine.watching import validates, validation_interval, with_score_rules
 from mmpretrain_ipe.engine.work_dir import EPOCH_FILE, latest_checkpoint, reserved
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.evaluation.closing import closing_lines
+from mmpretrain_ipe.evaluation.metrics_file import METRICS_FILE, write_metrics
 from mmpretrain_ipe.evaluation.suspects import SUSPECTS_FILE, Suspect, write_suspects
 from mmpretrain_ipe.fileio.files import user_cache
 from mmpretrain_ipe.models.classifier import IPEClassifier
@@ -252,7 +252,7 @@ class IPERunner(Runner):
                 self.test()
             elif self.cross_validated:
                 self.metrics = dict(self.cross_validated)
-                on_first(partial(write_metrics, self.metrics, Path(self.work_dir)))
+                on_first(partial(write_metrics, self.metrics, Path(self.work_dir, METRICS_FILE)))
             else:
                 self.logger.info("There are no test images, so there are no scores.")
             if metric and metric.brief:

@@ -21,7 +21,8 @@ from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.engine.hooks.preference import TextPreferenceHook
 from mmpretrain_ipe.engine.watching import LOSS, check_watched_scores, validation_loss
 from mmpretrain_ipe.evaluation.evaluator import ReverseLTEvaluator, as_samples
-from mmpretrain_ipe.fileio.outputs import adopt, check_output, writing
+from mmpretrain_ipe.evaluation.metrics_file import METRICS_FILE, write_metrics
+from mmpretrain_ipe.fileio.outputs import adopt, check_output
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.preference.preference import Preference
 from mmpretrain_ipe.preference.reading import Request, is_auto
@@ -31,8 +32,6 @@ from mmpretrain_ipe.steering.policy import Policy
 from mmpretrain_ipe.steering.scenario_vectors import scenario_vectors
 from mmpretrain_ipe.steering.steerer import Steerer
 from mmpretrain_ipe.utils.processes import on_first
-
-METRICS_FILE = "metrics.json"
 
 
 @LOOPS.register_module()
@@ -190,16 +189,7 @@ class SteeredTestLoop(SteeredValLoop):
         if is_main_process():
             figures = self._completed(metrics)
             figures = {k: v for k, v in figures.items() if isinstance(v, int | float | Tensor)}
-            if policy.reading:
-                figures["preference"] = "\n".join(policy.reading)
-            write_metrics(figures, Path(self.runner.work_dir))
-
-
-def write_metrics(figures: Mapping[str, Any], work_dir: Path) -> None:
-    """Write ``metrics.json``."""
-    with writing(work_dir / METRICS_FILE) as path:
-        text = json.dumps(figures, indent=2, default=Tensor.tolist)
-        path.write_text(text + "\n", encoding="utf-8")
+            write_metrics(figures, Path(self.runner.work_dir, METRICS_FILE), policy.reading)
 
 
 def _holds_only_scores(path: Path) -> bool:

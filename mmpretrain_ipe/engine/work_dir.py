@@ -9,8 +9,8 @@ from tempfile import mkdtemp
 from filelock import FileLock, Timeout
 
 from mmpretrain_ipe.engine.checkpoint import MODEL_FILE
-from mmpretrain_ipe.engine.test_loop import METRICS_FILE
 from mmpretrain_ipe.errors import UserError
+from mmpretrain_ipe.evaluation.metrics_file import METRICS_FILE
 from mmpretrain_ipe.evaluation.suspects import SUSPECTS_FILE
 from mmpretrain_ipe.fileio.files import remove_unfinished
 from mmpretrain_ipe.fileio.outputs import recorded_outputs

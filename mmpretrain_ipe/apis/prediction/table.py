@@ -2,10 +2,11 @@
 
 import codecs
 import csv
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from io import StringIO
+from io import StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -69,13 +70,19 @@ class _Rows(StringIO):
 
 
 @contextmanager
-def open_table(path: Path, ascii_only: bool) -> Iterator[TextIO]:
+def open_table(path: Path | None, ascii_only: bool) -> Iterator[TextIO]:
     """Open a CSV whose flushed rows can be read while it grows, and outlive an interruption.
 
     Args:
+        path: None stands for standard output.
         ascii_only: Whether to leave out the byte order mark. Excel needs it for other letters, but
             it trips up scripts that do not expect it.
     """
+    if path is None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(newline="")  # Windows would add a second \r to the CSV's \r\n.
+        yield sys.stdout
+        return
     with growing(path) as append:
         rows = _Rows(append, "utf-8" if ascii_only else "utf-8-sig")
         yield rows

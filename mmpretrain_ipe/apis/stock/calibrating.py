@@ -97,13 +97,14 @@ def calibrate_stock(
         named = [images.classes for images in (train, val, test) if images and images.classes]
         in_order = _class_order(known, listed, [*named, built_in_classes(loaded)], checkpoint)
         if data:
-            held_out, notes = HeldOutFiles(data).load_held_out(in_order)
+            held_out, seen, notes = HeldOutFiles(data).load_held_out(in_order)
             scored = Split()
         elif (first := val or test) is None:
             raise UserError("the config has no labelled held-out images. Give some as --data.")
         else:
             others = test.under(in_order) if test else Split()
             held_out, scored, notes = without_test_images(first.under(in_order), others)
+            seen = fingerprints_of(held_out)
         if counts and listed:
             counts = _reordered(counts, listed, in_order)
         else:
@@ -124,7 +125,7 @@ def calibrate_stock(
         labelled = calibration.held_out(network, *_logits(network, held_out, steps), groups)
         calibration.calibrate(steerer, labelled, anchors=False)
         tested = _logits(network, scored, steps) if len(scored) else None
-    return Calibrated(network, steerer, stored, fingerprints_of(held_out), tested, notes)
+    return Calibrated(network, steerer, stored, seen, tested, notes)
 
 
 def _class_order(

@@ -70,8 +70,8 @@ class MissingImages(UserError):
 class HeldOutFiles(FileSource):
     """A folder or a CSV of labelled images that a model was not trained on."""
 
-    def load_held_out(self, classes: Sequence[str]) -> tuple[Split, list[str]]:
-        """Read all images or, if they are split, those for validation."""
+    def load_held_out(self, classes: Sequence[str]) -> tuple[Split, np.ndarray, list[str]]:
+        """Read all images or, if they are split, those for validation, and their fingerprints."""
         listing = self._list(("val",))
         parts = [name for name, part in listing.parts.items() if len(part)]
         if len(parts) > 1 and "val" not in parts:
@@ -81,7 +81,8 @@ class HeldOutFiles(FileSource):
             )
         part, audit = "val" if "val" in parts else parts[0], Audit(listing.names, listing.notes)
         images = audit.distinct(audit.photos(audit.readable(listing.parts[part])))
-        return listing.relabel(part, self._regrouped(images, listing, audit), classes), audit.notes
+        split = listing.relabel(part, self._regrouped(images, listing, audit), classes)
+        return split, np.unique(audit.fingerprints(split)), audit.notes
 
 
 def fingerprints_of(split: Split) -> np.ndarray:

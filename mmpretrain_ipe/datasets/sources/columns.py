@@ -15,7 +15,14 @@ from mmpretrain_ipe.datasets.sources.path_lists import join_label_words, split_a
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.images import has_image_suffix
 from mmpretrain_ipe.fileio.rows import Row
-from mmpretrain_ipe.fileio.tables import NOTE_WORDS, Table, is_total, read_table, title_words
+from mmpretrain_ipe.fileio.tables import (
+    NOTE_WORDS,
+    Table,
+    is_total,
+    read_table,
+    title_key,
+    title_words,
+)
 from mmpretrain_ipe.fileio.text import Log
 
 # Headers are compared in lower case, with letters only.
@@ -75,11 +82,11 @@ def read_label_table(
     others = {
         c: cells
         for c, cells in columns.items()
-        if c not in groups or (_key(titles[c]) == "group" and not group_column and not one_hot)
+        if c not in groups or (title_key(titles[c]) == "group" and not group_column and not one_hot)
     }
     columns = others if _holds_labels(others, titles) else columns
 
-    from_predict = {"label", "score", "needsreview"} <= set(map(_key, titles.values()))
+    from_predict = {"label", "score", "needsreview"} <= set(map(title_key, titles.values()))
     if label_column is None and from_predict:
         labels, title = _corrected_predictions(columns, titles, file)
     elif label_column is None and (flags := _one_hot_columns(columns, table.header, file)):
@@ -117,11 +124,13 @@ def _path_column(columns: Columns, titles: dict[int, str], file: Path) -> int:
     enough = max(files.values()) / 2
     found = [index for index in columns if files[index] >= enough]
     for title in ("path", "imagepath", "filepath"):
-        if exact := [index for index in found if _key(titles[index]) == title]:
+        if exact := [index for index in found if title_key(titles[index]) == title]:
             return exact[0]
     if len(found) > 1:
         found = [index for index in found if _is_path_title(titles[index])] or found
-        found = [index for index in found if _key(titles[index]) not in ("id", "name")] or found
+        found = [
+            index for index in found if title_key(titles[index]) not in ("id", "name")
+        ] or found
     if len(found) > 1:
         raise UserError(
             f"cannot tell which of {some([titles[index] for index in found])} in {file} holds the "
@@ -132,7 +141,7 @@ def _path_column(columns: Columns, titles: dict[int, str], file: Path) -> int:
 
 def _split_column(columns: Columns, titles: dict[int, str]) -> int | None:
     for index in columns:
-        if _key(titles[index]) == "split":
+        if title_key(titles[index]) == "split":
             return index
     for index, cells in columns.items():
         words = [cell.lower() in SPLIT_WORDS for cell in cells if cell]
@@ -151,7 +160,7 @@ def _group_columns(
     if wanted is False:
         return []
     if wanted is None:
-        found = [c for c in columns if GROUP_HEADER.fullmatch(_key(titles[c]))]
+        found = [c for c in columns if GROUP_HEADER.fullmatch(title_key(titles[c]))]
         # "person" and "camera" may also head one-hot columns.
         found = [c for c in found if not is_flag_column(columns[c])]
         return [c for c in found if titles[c].casefold() != (label_column or "").casefold()]
@@ -172,11 +181,11 @@ def _corrected_predictions(
     columns: Columns, titles: dict[int, str], file: Path
 ) -> tuple[list[str], str]:
     """Read the table that ``predict`` wrote, where a person may have added a column of labels."""
-    ranked = [c for c in columns if _key(titles[c]) == "label"]
+    ranked = [c for c in columns if title_key(titles[c]) == "label"]
     label = min(ranked, key=lambda c: len(titles[c]))  # Not label_2, the runner-up.
     predicted = {cell.casefold() for c in ranked for cell in columns[c] if cell}
-    added = [c for c in columns if not _PREDICT_HEADER.fullmatch(_key(titles[c]))]
-    corrections = [c for c in added if _CORRECTION_HEADER.fullmatch(_key(titles[c]))]
+    added = [c for c in columns if not _PREDICT_HEADER.fullmatch(title_key(titles[c]))]
+    corrections = [c for c in added if _CORRECTION_HEADER.fullmatch(title_key(titles[c]))]
     # "correct" may also head a column of yes and no.
     corrections = [c for c in corrections if not is_flag_column(columns[c])]
     if len(corrections) == 1:
@@ -238,7 +247,7 @@ def _label_candidates(columns: Columns, titles: dict[int, str]) -> list[int]:
         found = [index for index in columns if _could_be_labels(columns[index], titles[index])]
     if not found:
         return list(columns)
-    if exact := [index for index in found if _key(titles[index]) == "label"]:
+    if exact := [index for index in found if title_key(titles[index]) == "label"]:
         return exact
     groupings = len(set(zip(*(columns[index] for index in found), strict=True)))
     if all(len(set(columns[index])) == groupings for index in found):
@@ -261,12 +270,8 @@ def _is_title(title: str) -> bool:
 
 
 def _is_path_title(title: str) -> bool:
-    return bool(_key(title) and _PATH_HEADER.fullmatch(_key(title)))
+    return bool(title_key(title) and _PATH_HEADER.fullmatch(title_key(title)))
 
 
 def _is_label_title(title: str) -> bool:
-    return bool(_LABEL_HEADER.fullmatch(_key(title)))
-
-
-def _key(title: str) -> str:
-    return re.sub(r"[\W\d_]", "", title.lower())
+    return bool(_LABEL_HEADER.fullmatch(title_key(title)))
