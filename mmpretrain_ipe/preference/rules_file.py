@@ -33,6 +33,15 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
+class _AliasFreeLoader(_TextLoader):
+    """A few hundred bytes of nested aliases can stand for gigabytes."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise PreferenceError("it has a YAML alias (*name). Write it out.")
+        return super().compose_node(parent, index)
+
+
 def read_rules(path: str | Path) -> Preference:
     """Read a YAML file: a list of rules, or the mapping that :func:`save_rules` writes."""
     try:
@@ -42,15 +51,21 @@ def read_rules(path: str | Path) -> Preference:
     return parse_rules(text, path)
 
 
-def parse_rules(text: str, path: str | Path) -> Preference:
-    """Read the text of a rules file. ``path`` only names it in messages."""
+def parse_rules(text: str, path: str | Path, aliases: bool = True) -> Preference:
+    """Read the text of a rules file.
+
+    Args:
+        path: Only names it in messages.
+        aliases: Whether to allow YAML aliases, which a stranger's text must not have.
+    """
     if len(text) > MAX_CHARACTERS:
         raise PreferenceError(
             f"{path} is over the limit of {MAX_CHARACTERS:,} characters. Give costs as a table."
         )
     try:
+        loader = _TextLoader if aliases else _AliasFreeLoader
         # Text from a chat or a web page comes with code fences and no-break spaces.
-        data = yaml.load(_FENCE.sub("", text).replace("\xa0", " ").expandtabs(2), _TextLoader)
+        data = yaml.load(_FENCE.sub("", text).replace("\xa0", " ").expandtabs(2), loader)
         if not data:
             raise PreferenceError(f"there are no rules. Write a list of them, such as - {_EXAMPLE}")
         return from_plain(data)

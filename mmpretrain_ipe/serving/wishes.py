@@ -1,10 +1,8 @@
 """From the preference in a request to a policy. No part of a request is ever taken for a path."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
-import yaml
 from torch import Tensor
 
 from mmpretrain_ipe.errors import PreferenceError
@@ -36,11 +34,7 @@ def wish_from_file(content: bytes) -> Wish:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise PreferenceError("the rules file is not UTF-8. Save it as that.") from error
-    # A few hundred bytes of nested aliases can stand for gigabytes.
-    with suppress(yaml.YAMLError):  # parse_rules names the line.
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text.expandtabs(2))):
-            raise PreferenceError("the rules file has a YAML alias (*name). Write it out.")
-    return to_plain(parse_rules(text, "the rules file"))
+    return to_plain(parse_rules(text, "the rules file", aliases=False))
 
 
 class Wishes:

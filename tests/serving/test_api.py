@@ -111,6 +111,7 @@ def test_steer_explains_and_counts_and_its_rules_stand_in_for_the_wish(server, p
         ('{"vector": [1e999, 1, NaN]}', "vector"),
         ('{"rules": [{"kind": "merge", "classes": 1.5}]}', "names only 1.5"),
         (("rules.yaml", b"text: &a [x]\nvector: *a"), "alias"),
+        (("rules.yaml", b"```yaml\ntext: &a [x]\nvector: *a\n```"), "alias"),
         (("rules.yaml", b"\xff\xfe"), "UTF-8"),
     ],
 )
