@@ -91,6 +91,8 @@ def test_every_way_to_install_carries_all_files_and_runs_elsewhere(root, tiny, t
 
     command = (command[0], "serve", "work_dirs/resnet20_digitslt", "--port", "0")
     options = dict(cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, text=True)
+    # A shell's background job ignores Ctrl-C, and the server would inherit that.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as server:
         try:
             ready = next(line for line in server.stdout if line.startswith("Serving"))
