@@ -7,6 +7,7 @@ model = dict(
         llm=dict(type="BinaryLogitAdjustedLoss", loss_weight=0.5),
     ),
 )
+train_cfg = dict(max_epochs=3)
 train_dataloader = dict(
     dataset=dict(
         pipeline=[

@@ -17,6 +17,7 @@ def with_backbone_inputs(config: Config) -> Config:
     """Give a ``TimmFeatures`` backbone its inputs, where the config does not set them.
 
     Those are the ``size`` of each ``LoadImage``, and ``mean`` and ``std`` of ``data_preprocessor``.
+    The backbone's ``img_size`` is written out too, so that a saved model depends on no default.
     """
     model = config.get("model")
     backbone = model.get("backbone") if isinstance(model, Mapping) else None
@@ -24,6 +25,7 @@ def with_backbone_inputs(config: Config) -> Config:
         return config
     inputs = inputs_of(backbone.get("arch", "small"), backbone.get("img_size"))
     config = deepcopy(config)
+    config.model.backbone.img_size = inputs.size
     for name in _LOADERS:
         _set_sizes(config.get(name), inputs.size)
     given = config.get("data_preprocessor") or {}

@@ -6,6 +6,8 @@ scored by a head that never saw its group, calibrate it.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ from mmpretrain_ipe.evaluation.scores import (
 from mmpretrain_ipe.evaluation.suspects import Suspect, find_suspects
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
-from mmpretrain_ipe.models.probe import Probe
+from mmpretrain_ipe.models.probe import Probe, fit_probe
 from mmpretrain_ipe.preference.preference import UNIFORM
 from mmpretrain_ipe.steering.calibration import fit_calibration
 from mmpretrain_ipe.steering.familiarity import Familiarity, fit_familiarity
@@ -89,20 +91,32 @@ class CrossValidation:
 
     @classmethod
     def run(
-        cls, head: WhitenedExpertHead, features: Tensor, labels: Tensor, groups: Tensor
+        cls,
+        head: WhitenedExpertHead,
+        features: Tensor,
+        labels: Tensor,
+        groups: Tensor,
+        shrinkage: float | None = None,
+        learnt: int = 0,
     ) -> "CrossValidation":
         """Fit the head's probe to all images, and to all but each fold.
 
         The folds also choose between the trained probe and the class means that it starts from.
         Training helps with many distinct classes, and overfits a few that overlap.
+
+        Args:
+            shrinkage: In place of the head's.
+            learnt: The backbone was trained on this many of the first images. They help to fit
+                every probe, but say nothing of new images, so the result leaves them out.
         """
-        folds = grouped_folds(labels, groups)
+        fit = partial(fit_probe, scale=head.scale, shrinkage=shrinkage or head.shrinkage)
+        folds = F.pad(grouped_folds(labels[learnt:], groups[learnt:]), (learnt, 0), value=-1)
         both, scored = out_of_fold(
-            features, labels, folds, lambda *x: head.probe(*x).both_cosines, models=(2,)
+            features, labels, folds, lambda *x: fit(*x).both_cosines, models=(2,)
         )
-        probe, labels = head.probe(features, labels), labels.cpu()
+        probe, labels = fit(features, labels), labels.cpu()
         by_means, logits = both.mul_(head.scale).unbind(1)
-        step = both[:, 0].numel() // _COMPARED_SCORES + 1
+        step = both[learnt:, 0].numel() // _COMPARED_SCORES + 1
         if len(sample := scored.nonzero()[::step, 0]):
             losses = [
                 balanced_loss(x[sample], labels[sample], labels.bincount())
@@ -110,6 +124,9 @@ class CrossValidation:
             ]
             if losses[0] < losses[1]:
                 probe, logits = probe.untrained(), by_means
+        features, labels, groups, logits, scored = (
+            part[learnt:] for part in (features, labels, groups, logits, scored)
+        )
         return cls(features, labels, groups, probe, logits.contiguous(), scored)
 
     @torch.no_grad()
@@ -133,8 +150,14 @@ class CrossValidation:
             None if unfamiliar is None else unfamiliar[self.scored],
         )
 
-    def assess(self, model: IPEClassifier, dataset: Any) -> tuple[dict[str, float], list[Suspect]]:
-        """The ``cv/`` figures of ``metrics.json``, and the suspect labels among the files."""
+    def assess(
+        self, model: IPEClassifier, *datasets: Any
+    ) -> tuple[dict[str, float], list[Suspect]]:
+        """The ``cv/`` figures of ``metrics.json``, and the suspect labels among the files.
+
+        Args:
+            datasets: Those that hold the images, one after the other.
+        """
         if not self.scored.any():
             return {}, []
         parts = (self.logits, self.labels, self.groups)
@@ -150,9 +173,8 @@ class CrossValidation:
         )
         figures |= class_scores(predicted, truth, labelled.groups, classes, _WIDENING)
         figures = {f"cv/{key}": value for key, value in figures.items()}
-        paths = [
-            dataset.get_data_info(i).get("img_path") for i in self.scored.nonzero()[:, 0].tolist()
-        ]
+        samples = (part.get_data_info(i) for part in datasets for i in range(len(part)))
+        paths = [sample.get("img_path") for sample in compress(samples, self.scored.tolist())]
         if not all(paths):
             return figures, []
         chances = (policy.posteriors(part)[0] for part in labelled.scorers(len(classes)))

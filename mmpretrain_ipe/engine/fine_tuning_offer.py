@@ -7,6 +7,7 @@ import torch
 from mmengine.config import Config
 
 from mmpretrain_ipe.datasets.pipelines import type_name
+from mmpretrain_ipe.engine.backbone_inputs import with_backbone_inputs
 from mmpretrain_ipe.evaluation.closing import command
 from mmpretrain_ipe.fileio.files import CONFIGS
 from mmpretrain_ipe.models.backbones.timm_features import TimmFeatures
@@ -24,7 +25,7 @@ def fine_tuning_offer(config: Config, model: IPEClassifier) -> list[str]:
     suits = isinstance(model.backbone, TimmFeatures) and type_name(source) == "FileSource"
     if not (suits and model.frozen):
         return []
-    tuning = Config.fromfile(CONFIGS / f"{_CONFIG}.py")
+    tuning = with_backbone_inputs(Config.fromfile(CONFIGS / f"{_CONFIG}.py"))
     options = [
         *_changes("model.backbone", config.model.backbone, tuning.model.backbone),
         *_changes("data_source", {**source, "root": None}, tuning.data_source),
@@ -33,7 +34,9 @@ def fine_tuning_offer(config: Config, model: IPEClassifier) -> list[str]:
     arguments = ["--data", source["root"], *(["--cfg-options", *options] if options else [])]
     images = int(model.class_counts.sum()) * (1 - tuning.data_source.val_share)
     steps = tuning.train_cfg.max_epochs * max(images, tuning.train_dataloader.sampler.at_least)
-    minutes = max(1, round(steps * _PASSES_A_STEP * _seconds_an_image(model) / 60))
+    # The trained backbone also encodes every image once, for its probe.
+    passes = steps * _PASSES_A_STEP + int(model.class_counts.sum())
+    minutes = max(1, round(passes * _seconds_an_image(model) / 60))
     duration = f"{minutes} min" if minutes < 120 else f"{round(minutes / 60)} hours"
     return [
         f"Unless these are everyday photos, try fine-tuning (about {duration} here):  "

@@ -104,13 +104,14 @@ class IPERunner(Runner):
 
     @property
     def feature_store(self) -> FeatureStore | None:
-        """The cache of features on disk, if the config asks for it."""
-        wanted = self.cfg.get("feature_cache", False)
+        """Prediction's encoder, if the config has ``feature_cache``. False keeps nothing."""
+        if (wanted := self.cfg.get("feature_cache")) is None:
+            return None
         if not isinstance(wanted, bool):
             raise UserError(
                 f"feature_cache is {wanted}. Give True or False; XDG_CACHE_HOME sets its place."
             )
-        return FeatureStore(self._model_config, user_cache()) if wanted else None
+        return FeatureStore(self._model_config, user_cache() if wanted else None)
 
     def _new_steerer(self) -> Steerer:
         hook = TextPreferenceHook.among(self.hooks)
@@ -322,27 +323,30 @@ class IPERunner(Runner):
     def _calibrate(self, scenarios: Any) -> list[Suspect] | None:
         """Fit the Steerer, and give the suspect labels if there was a cross-validation."""
         model, options = self.classifier.eval(), self.cfg.get("calibration", {})
-        folds, val = ProbeHook.folds_among(self.hooks), None
-        if self.has_held_out:
+        hook, val = ProbeHook.among(self.hooks), None
+        folds, final = hook.folds, hook.final or (hook.folds if self.cross_validates else None)
+        datasets = [self.train_dataloader.dataset]
+        if hook.final:
+            datasets.append(self.val_dataloader.dataset)
+        if self.has_held_out and not hook.final:
             images = gather(extract(model, self.val_dataloader, store=self.feature_store))
             groups = torch.from_numpy(group_numbers(self.val_dataloader.dataset))
             val = held_out(model, images["inputs"], images["labels"], groups[images["index"]])
             self.logger.info(f"Calibrating on {len(val)} held-out images.")
-        elif folds and self.cross_validates:
-            self.logger.info(f"Calibrating on {int(folds.scored.sum()):,} images, out of fold.")
+        elif final:
+            self.logger.info(f"Calibrating on {int(final.scored.sum()):,} images, out of fold.")
 
         def fit() -> tuple[dict[str, Any], dict[str, float], list[Suspect] | None]:
             steerer = self._new_steerer()
-            data = calibration_data(model, val, folds if self.cross_validates else None)
-            calibrate(steerer, *data, scenarios, **options)
+            calibrate(steerer, *calibration_data(model, val, final), scenarios, **options)
             if folds is None:
                 return steerer_state(steerer), {}, None
-            return steerer_state(steerer), *folds.assess(model, self.train_dataloader.dataset)
+            return steerer_state(steerer), *folds.assess(model, *datasets)
 
         state, figures, suspects = on_first(fit)
         self.steerer = with_state(self._new_steerer(), state)
         # For a backbone that has been trained since, they describe only the start.
-        self.cross_validated = figures if self.cross_validates else {}
+        self.cross_validated = figures if final is folds else {}
         return suspects
 
     @cached_property

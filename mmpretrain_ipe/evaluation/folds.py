@@ -58,7 +58,7 @@ def out_of_fold(
     Args:
         features: Shape ``(N, ...)``.
         labels: Shape ``(N,)``, with every class from 0 to the last present.
-        folds: Shape ``(N,)``.
+        folds: Shape ``(N,)``. An image in fold -1 is always trained on.
         fit: Takes features and their labels.
         models: ``(K,)`` if a scorer gives the scores of K models.
 
@@ -68,7 +68,7 @@ def out_of_fold(
     num_classes = int(labels.max()) + 1
     scores = torch.zeros(len(labels), *models, num_classes)
     scored = torch.zeros(len(labels), dtype=torch.bool)
-    for fold in folds.unique():
+    for fold in folds[folds >= 0].unique():
         elsewhere = labels[folds != fold].bincount(minlength=num_classes)
         held = (folds == fold) & (elsewhere[labels] > 0)
         if held.any():

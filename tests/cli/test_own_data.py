@@ -148,8 +148,8 @@ def test_the_closing_command_fine_tunes_and_can_be_resumed(
     offer = re.search(r"fine-tuning \(about \d+ min here\):  .* (train .*)", frozen.out)[1]
     command = [*shlex.split(offer), *SHORT]
     assert SMALL in command
-    # Which of two good models wins is chance, so the comparison is told: trained, then frozen.
-    losses = cycle([0.0, 1.0])
+    # Which of two good models wins is chance, so the losses are given. The frozen model is last.
+    losses = cycle([0.0, 0.0, 1.0, 1.0])
     monkeypatch.setattr(fine_tuning, "balanced_loss", lambda *_: next(losses))
     assert "The fine-tuned model is kept" in cli(*command).out
     tuned = load_model("work_dirs/own_data_finetune/model.pth")[0]
@@ -163,8 +163,11 @@ def test_the_closing_command_fine_tunes_and_can_be_resumed(
 
 @pytest.mark.parametrize("resumed", [False, True])
 def test_fine_tuning_that_does_harm_gives_the_frozen_model(
-    tiny_dino, cli, photos, tmp_path, resumed
+    tiny_dino, cli, photos, tmp_path, resumed, monkeypatch
 ):
+    # A new probe tells these colours apart even behind a ruined backbone, so the losses are given.
+    losses = cycle([1.0, 1.0, 0.0, 0.0])
+    monkeypatch.setattr(fine_tuning, "balanced_loss", lambda *_: next(losses))
     options = SMALL, *SHORT, "optim_wrapper.optimizer.lr=50"
     command = "train", "ipe/own_data_finetune", "--data", photos, "--work-dir", tmp_path
     result = cli(*command, "--cfg-options", *options)
@@ -173,6 +176,27 @@ def test_fine_tuning_that_does_harm_gives_the_frozen_model(
     assert "The frozen model is kept" in result.out
     assert backbone_change(load_model(tmp_path / "model.pth")[0], tiny_dino(28)) == 0
     assert json.loads((tmp_path / "metrics.json").read_text())["lt/balanced"] == 100
+    # It has learnt from the held-out images too, as the default config's model has.
+    plain, figures = train("own_data", photos, tmp_path / "plain", {"model.backbone.img_size": 28})
+    kept = load_model(tmp_path / "model.pth")
+    torch.testing.assert_close(kept.network.head.centre, plain.head.centre)
+    assert kept.checkpoint["cross_validated"]["cv/images"] == figures["cv/images"]
+
+
+@pytest.mark.parametrize("reason", ["given", "tested"])
+def test_fine_tuning_never_trains_on_validation_images_that_are_given_or_tested(
+    tiny_dino, cli, make_photos, tmp_path, reason
+):
+    make_photos(tmp_path / "photos/train", COUNTS)
+    options = [SMALL, *SHORT]
+    if reason == "given":
+        make_photos(tmp_path / "photos/val", dict.fromkeys(COUNTS, 3), seed=1)
+    else:
+        options.append("test_dataloader.dataset.split=val")
+    place = "--data", tmp_path / "photos", "--work-dir", tmp_path / "run"
+    result = cli("train", "ipe/own_data_finetune", *place, "--cfg-options", *options)
+    assert "model is kept" in result.out and "held-out images too" not in result.out
+    assert re.search(r"Calibrating on \d+ held-out images", result.out)
 
 
 def test_peft_trains_its_adapters(photos, tmp_path):

@@ -46,3 +46,14 @@ def test_the_probe_finds_a_rare_class_under_loud_correlated_noise():
     labels, new = torch.tensor([0] * 200 + [1] * 30 + [2] * 3), torch.arange(3).repeat(100)
     predicted = fit(draw(labels), labels).cosines(draw(new)).argmax(1)
     assert (predicted == new)[new == 2].float().mean() > 0.9
+
+
+def test_images_that_the_backbone_has_learnt_train_every_probe_and_are_never_scored():
+    labels = torch.arange(63) % 3
+    features = 8 * torch.eye(10)[labels] + torch.randn(63, 10)
+    # With one new image a class, only the learnt ones can teach its fold's probe.
+    head = WhitenedExpertHead(10, [21] * 3)
+    folds = CrossValidation.run(head, features, labels, torch.arange(63), learnt=60)
+    assert torch.equal(folds.features, features[60:]) and folds.scored.all()
+    assert folds.logits.argmax(1).tolist() == [0, 1, 2]
+    torch.testing.assert_close(folds.probe.centre, features.mean(0))

@@ -114,9 +114,12 @@ class FileSource:
             listing.relabel(name, part, classes)
             for name, part in (("train", train), ("val", val), ("test", test))
         )
-        given = bool(listing.groups) or not self.near_duplicates
         return Splits(
-            classes, train, val, test, seen, audit.notes, audit.traits, drawn, twins, given
+            *(classes, train, val, test, seen, audit.notes, audit.traits),
+            test_is_drawn=drawn,
+            twins=twins,
+            groups_are_given=bool(listing.groups) or not self.near_duplicates,
+            val_is_drawn=self.tail is None and not parts["val"],
         )
 
     def load_test(self, classes: Sequence[str], seen: np.ndarray) -> tuple[Split, list[str]]:

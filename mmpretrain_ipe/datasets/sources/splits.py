@@ -73,6 +73,7 @@ class Splits:
         test_is_drawn: Whether ``test`` is a random share of the data, and not the user's choice.
         twins: How many test images have a near-duplicate in another split.
         groups_are_given: Whether the user has settled the groups, so that none is to be guessed.
+        val_is_drawn: Whether ``val`` is a random share of the images that were given for training.
     """
 
     classes: tuple[str, ...]
@@ -85,6 +86,7 @@ class Splits:
     test_is_drawn: bool = False
     twins: int = 0
     groups_are_given: bool = False
+    val_is_drawn: bool = False
 
 
 class Source(Protocol):

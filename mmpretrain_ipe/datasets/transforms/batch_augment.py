@@ -45,10 +45,21 @@ class BatchCrop(nn.Module):
 
 @BATCH_AUGMENTS.register_module()
 class BatchFlip(nn.Module):
-    """Mirror half of the images left to right, possibly in place."""
+    """Mirror half of the images left to right, possibly in place.
+
+    Args:
+        vertical: Also mirror half of them top to bottom, for images that have no up or down.
+    """
+
+    def __init__(self, vertical: bool = False) -> None:
+        super().__init__()
+        self.vertical = vertical
 
     def forward(self, images: Tensor) -> Tensor:
-        return mirror(images, _signed(images) > 0)
+        images = mirror(images, _signed(images) > 0)
+        if not self.vertical:
+            return images
+        return torch.where(_signed(images).view(-1, 1, 1, 1) > 0, images.flip(-2), images)
 
 
 @BATCH_AUGMENTS.register_module()

@@ -20,7 +20,6 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.fileio.decoding import DEFAULT, Decoding
 from mmpretrain_ipe.fileio.images import decode, load_image, open_image, swap_red_and_blue
 
-DEFAULT_SIZE = 168
 _LOG_ASPECT = math.log(4 / 3)
 
 
@@ -56,7 +55,7 @@ class LoadImage(BaseTransform):
 
     def __init__(
         self,
-        size: int = DEFAULT_SIZE,
+        size: int = 168,
         crop_ratio: float = 1.0,
         decoding: Mapping[str, Any] | None = None,
         whole: bool = False,

@@ -19,6 +19,7 @@ from mmpretrain_ipe.engine.encoding.reading import PixelReader, Pixels, Source, 
 from mmpretrain_ipe.fileio.images import UnreadableImage
 from mmpretrain_ipe.models.backbones.threads import threads_sharing
 from mmpretrain_ipe.models.classifier import IPEClassifier
+from mmpretrain_ipe.utils.hardware import keep_freed_memory
 
 # The cache is asked about this many images at a time, or about arrays of this many bytes.
 _WINDOW, _WINDOW_BYTES = 1024, 2**26
@@ -66,6 +67,8 @@ class Encoder:
         self.on_cpu = model.device.type == "cpu"
         area = math.prod(model.input_size)
         self._by_core = self.on_cpu and area >= _LARGE_IMAGE
+        if self._by_core:
+            keep_freed_memory()
         pixels = _THREAD_PIXELS * torch.get_num_threads() if self.on_cpu else _GPU_PIXELS
         together = min(max(pixels // area, _LEAST_BATCH), _WINDOW)
         self.batch_size = max(1, _CORE_PIXELS // area) if self._by_core else together

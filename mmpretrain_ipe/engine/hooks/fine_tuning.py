@@ -1,5 +1,6 @@
 """Fine-tuning that ends no worse than the frozen model from which it starts."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -7,25 +8,75 @@ from mmengine.dist import broadcast
 from mmpretrain.registry import HOOKS
 from torch import Tensor
 
-from mmpretrain_ipe.engine.cross_validation import balanced_loss
-from mmpretrain_ipe.engine.features import extract, gather
-from mmpretrain_ipe.engine.hooks.probe import ProbeHook
+from mmpretrain_ipe.engine.cross_validation import CrossValidation, balanced_loss
+from mmpretrain_ipe.engine.hooks.probe import Images, ProbeHook, encoded
+from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.classifier import IPEClassifier
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
+from mmpretrain_ipe.models.probe import Probe, fit_probe
 from mmpretrain_ipe.preference.groups import class_recall
 from mmpretrain_ipe.steering.calibration import fit_calibration
 
 
-@HOOKS.register_module()
-class FineTuningHook(ProbeHook):
-    """Starts the head as ``ProbeHook`` does, and in the end keeps the better of two models.
+@dataclass(frozen=True)
+class _Candidate:
+    """One backbone's features, and how a probe of the training images scores the held-out ones.
 
-    Those are the trained one, and the pretrained backbone under its probe. The held-out images
-    decide, by their balanced log loss.
+    Attributes:
+        loss: The balanced log loss.
+        recall: The balanced accuracy.
     """
 
-    def __init__(self) -> None:
+    train: Images
+    held_out: Images
+    probe: Probe
+    loss: float
+    recall: float
+
+    @classmethod
+    def of(cls, runner: Any, shrinkage: float) -> "_Candidate":
+        """Try the backbone as it is now, under a trained probe and under the class means."""
+        model = runner.classifier
+        train, held_out = (
+            encoded(runner, loader) for loader in (runner.train_dataloader, runner.val_dataloader)
+        )
+        labels, counts = held_out.labels.cpu(), model.class_counts.cpu()
+
+        def judged(probe: Probe) -> "_Candidate":
+            logits = (model.head.scale * probe.cosines(held_out.features)).cpu()
+            predicted = fit_calibration(logits, labels, counts)(logits).argmax(1)
+            recall = class_recall(predicted, labels, len(counts)).nanmean()
+            return cls(train, held_out, probe, balanced_loss(logits, labels, counts), float(recall))
+
+        probe = fit_probe(train.features, train.labels, model.head.scale, shrinkage)
+        return min(judged(probe), judged(probe.untrained()), key=lambda each: each.loss)
+
+    def all_images(self) -> Images:
+        """The training images, and then the held-out ones."""
+        return self.train.followed_by(self.held_out)
+
+    def __str__(self) -> str:
+        return f"a log loss of {self.loss:.3f} ({self.recall:.0%} balanced accuracy)"
+
+
+@HOOKS.register_module()
+class FineTuningHook(ProbeHook):
+    """Starts the head from the class means, and in the end keeps the better of two backbones.
+
+    Those are the trained and the pretrained one, each under a probe of its own features. The
+    held-out images decide, by their balanced log loss. A new probe beats the head that was trained
+    beside the backbone, which has seen the rare classes too seldom.
+
+    Args:
+        shrinkage: The head's ``shrinkage`` during and after fine-tuning. Strong whitening fits the
+            training images from the start, which leaves the backbone nothing to learn.
+    """
+
+    def __init__(self, shrinkage: float = 16.0) -> None:
         super().__init__()
+        if not shrinkage > 0:
+            raise UserError(f"FineTuningHook's shrinkage is {shrinkage}. Give a number above 0.")
+        self.shrinkage = shrinkage
         self._pretrained: dict[str, Tensor] = {}
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
@@ -37,45 +88,51 @@ class FineTuningHook(ProbeHook):
         self._pretrained = self._pretrained or _weights(runner.classifier)
         super().before_train(runner)
 
+    def start(self, head: WhitenedExpertHead, folds: CrossValidation) -> Probe:
+        return fit_probe(folds.features, folds.labels, head.scale, self.shrinkage).untrained()
+
     def after_train(self, runner: Any) -> None:
         model = runner.classifier.eval()
-        if not (runner.has_held_out and isinstance(model.head, WhitenedExpertHead)):
+        head = model.head
+        if not runner.has_held_out or not isinstance(head, WhitenedExpertHead) or head.learns_prior:
             runner.logger.info("The result cannot be compared with the frozen model, so it stays.")
             return
-        trained, (trained_loss, trained_text) = _weights(model), _held_out_score(runner)
+        # What the hypernetwork has learnt does not apply to a new probe.
+        head.hypernetwork.silence()
+        weights = _weights(model)
+        tuned = _Candidate.of(runner, self.shrinkage)
         model.load_state_dict(self._pretrained)
-        self.folds = self.folds or self.cross_validate(runner)
-        model.head.start_as(self.folds.probe)
-        frozen_loss, frozen_text = _held_out_score(runner)
-        better = torch.tensor(trained_loss <= frozen_loss, device=model.device)
+        frozen = _Candidate.of(runner, head.shrinkage)
+        better = torch.tensor(tuned.loss < frozen.loss, device=model.device)
         broadcast(better)
-        if better:
-            model.load_state_dict(trained)
         runner.logger.info(
-            f"On the held-out images, fine-tuning gives {trained_text}, and the frozen model "
-            f"{frozen_text}. "
-            + (
-                "The fine-tuned model is kept."
-                if better
-                else "The frozen model is kept. own_data.py would train it on all images."
-            )
+            f"On the held-out images, fine-tuning gives {tuned}, and the frozen model {frozen}. "
+            f"The {'fine-tuned' if better else 'frozen'} model is kept."
         )
+        if better:
+            model.load_state_dict(weights)
+        if _may_train_on_held_out(runner):
+            runner.logger.info("Its classifier is now fitted to the held-out images too.")
+            self.final = self.folds = self.cross_validate(runner, frozen.all_images())
+            if better:
+                learnt = len(tuned.train.labels)
+                self.final = CrossValidation.run(head, *tuned.all_images(), self.shrinkage, learnt)
+            head.start_as(self.final.probe)
+        else:
+            self.folds = self.folds or self.cross_validate(runner, frozen.train)
+            head.start_as((tuned if better else frozen).probe)
+        for value in head.state_dict().values():
+            broadcast(value)
 
 
 def _weights(model: IPEClassifier) -> dict[str, Tensor]:
     return {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
 
 
-@torch.no_grad()
-def _held_out_score(runner: Any) -> tuple[float, str]:
-    """The model's balanced log loss, and its figures in words."""
-    model = runner.classifier
-    images = gather(extract(model, runner.val_dataloader, store=runner.feature_store))
-    logits = torch.cat([model(part).cpu() for part in images["inputs"].split(1024)])
-    if not logits.isfinite().all():
-        return torch.inf, "no finite scores"
-    labels, counts = images["labels"], model.class_counts.cpu()
-    loss = balanced_loss(logits, labels, counts)
-    predicted = fit_calibration(logits, labels, counts)(logits).argmax(1)
-    recall = class_recall(predicted, labels, len(counts)).nanmean()
-    return loss, f"a log loss of {loss:.3f} ({recall:.0%} balanced accuracy)"
+def _may_train_on_held_out(runner: Any) -> bool:
+    """Whether the held-out images were given for training, and no test scores them."""
+    splits = runner.data.splits
+    if not (splits and splits.val_is_drawn):
+        return False
+    tested = runner.test_loop and getattr(runner.test_dataloader.dataset, "split", None)
+    return tested is not splits.val

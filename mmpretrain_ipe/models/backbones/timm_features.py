@@ -11,10 +11,11 @@ from mmengine.model import BaseModule
 from mmpretrain.registry import MODELS
 from torch import Tensor
 
-from mmpretrain_ipe.datasets.transforms.loading import DEFAULT_SIZE
 from mmpretrain_ipe.errors import UserError, first_line
 
 DINOV2 = {arch: f"vit_{arch}_patch14_dinov2.lvd142m" for arch in ("small", "base", "large")}
+# DINOv2's published 518 px would take over ten times as long.
+_DINOV2_SIZE = 154
 # The depths at which a vision transformer's class token is read, as shares of its blocks.
 _DEPTHS = (1 / 3, 2 / 3, 1)
 
@@ -31,8 +32,7 @@ def inputs_of(arch: str, img_size: int | None = None) -> Inputs:
     """What a network was pretrained on, at another size if one is given. Nothing is downloaded."""
     published = _published(arch)
     if img_size is None:
-        # DINOv2's published 518 px would take over ten times as long.
-        img_size = DEFAULT_SIZE if arch in DINOV2 else published.input_size[-1]
+        img_size = _DINOV2_SIZE if arch in DINOV2 else published.input_size[-1]
     if not isinstance(img_size, int) or img_size < 1:
         raise UserError(f"the backbone's img_size is {img_size}. Give pixels, such as 224.")
     mean, std = ([round(255 * x, 3) for x in each] for each in (published.mean, published.std))
@@ -75,7 +75,7 @@ class TimmFeatures(BaseModule):
     Args:
         arch: A name of timm's, such as ``convnext_tiny.fb_in22k``. ``small``, ``base`` and
             ``large`` stand for DINOv2.
-        img_size: The side of the inputs. The default is that of the pretraining, and 168 for
+        img_size: The side of the inputs. The default is that of the pretraining, and 154 for
             those three.
         pretrained: True downloads the published weights; a path names a copy of timm's file.
         frozen_share: The share of the layers, from the input on, that fine-tuning leaves alone.

@@ -20,6 +20,10 @@ class Hypernetwork(nn.Module):
         )
         self.to_core = nn.Linear(width, num_experts * rank * rank, bias=False)
         self.to_bias = nn.Linear(width + 3, num_experts * num_classes, bias=False)
+        self.silence()
+
+    def silence(self) -> None:
+        """Set both outputs to zero, so that the experts are their base classifiers."""
         nn.init.zeros_(self.to_core.weight)
         nn.init.zeros_(self.to_bias.weight)
 

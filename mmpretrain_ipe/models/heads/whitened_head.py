@@ -11,7 +11,7 @@ from torch import Tensor
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.features import last_feature
 from mmpretrain_ipe.models.heads.hyper_expert_head import HyperExpertHead
-from mmpretrain_ipe.models.probe import Probe, fit_probe
+from mmpretrain_ipe.models.probe import Probe
 
 
 @MODELS.register_module()
@@ -48,10 +48,6 @@ class WhitenedExpertHead(HyperExpertHead):
             part.requires_grad_(train_weight)
         self.register_buffer("centre", torch.zeros(in_channels))
         self.register_buffer("whitening", torch.eye(in_channels))
-
-    def probe(self, features: Tensor, labels: Tensor) -> Probe:
-        """Fit a quick stand-in for this head to features ``(N, D)``, leaving the head as it is."""
-        return fit_probe(features, labels, self.scale, self.shrinkage)
 
     def start_as(self, probe: Probe) -> None:
         """Take over the probe's whitening for good, and its classifier as each expert's start."""

@@ -35,6 +35,13 @@ def test_some_images_are_mirrored_and_the_rest_kept(images):
     assert (kept ^ mirrored).all() and 16 < kept.sum() < 48
 
 
+def test_vertical_flips_give_all_four_mirror_images(images):
+    result = BatchFlip(vertical=True)(images)
+    mirrors = (images.flip(axes) for axes in ([], [2], [3], [2, 3]))
+    matches = torch.stack([(result == mirror).flatten(1).all(1) for mirror in mirrors])
+    assert (matches.sum(0) == 1).all() and (matches.sum(1) > 6).all()
+
+
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_each_operation_changes_the_image_and_stays_in_range(images, operation):
     result = only(operation, 0.9, images)
