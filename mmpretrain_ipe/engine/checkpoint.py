@@ -95,20 +95,24 @@ def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
         partial.write_bytes(serialize(checkpoint))
 
 
+def load_plain_data(path: str | Path) -> Any:
+    """Load a file that torch saved, running nothing from it."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged archive or pickle can fail in nearly any way.
+        raise UserError(
+            f"{path} is cut off, damaged, or holds more than plain data. Copy it again or use "
+            "another checkpoint."
+        ) from error
+
+
 def read_checkpoint(path: str | Path) -> Checkpoint:
     """Load one of our checkpoints as plain data in today's format, running nothing from it."""
     if not Path(path).is_file():
         raise UserError(
             f"there is no checkpoint at {path}. Training leaves {MODEL_FILE}; give that."
         )
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # A damaged archive or pickle can fail in nearly any way.
-        raise UserError(
-            f"{path} is cut off, damaged, or holds more than plain data. Copy it again or use "
-            "another checkpoint."
-        ) from error
-    checkpoint = upgraded(checkpoint, path)
+    checkpoint = upgraded(load_plain_data(path), path)
     if not _checksums_hold(path):
         raise UserError(f"{path} is damaged: a checksum fails. Copy it again.")
     return checkpoint

@@ -8,6 +8,7 @@ import torch
 from mmengine.config import Config
 
 from mmpretrain_ipe.engine.assembly import build_classifier, without_starting_weights
+from mmpretrain_ipe.engine.checkpoint import load_plain_data
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
@@ -20,13 +21,9 @@ def read_weights(path: Path) -> tuple[dict[str, torch.Tensor], Sequence[str] | N
     """Give a checkpoint's weights, and its class names if it has them. Nothing in it is run."""
     if not path.is_file():
         raise UserError(f"there is no checkpoint at {path}. Give the one that training left.")
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        weights, meta = checkpoint.get("state_dict", checkpoint), checkpoint.get("meta") or {}
-    except Exception as error:  # A damaged archive or pickle can fail in nearly any way.
-        raise UserError(
-            f"{path} is cut off, damaged, or holds more than plain data. Use another checkpoint."
-        ) from error
+    if not isinstance(checkpoint := load_plain_data(path), dict):
+        raise UserError(f"{path} holds no weights by name. Use another checkpoint.")
+    weights, meta = checkpoint.get("state_dict", checkpoint), checkpoint.get("meta") or {}
     if "format_version" in checkpoint:
         raise UserError(f"{path} is calibrated already. Give it without a config.")
     classes = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES")
