@@ -182,13 +182,17 @@ def test_fine_tuning_that_does_harm_gives_the_frozen_model(
     torch.testing.assert_close(kept.network.head.centre, plain.head.centre)
     assert kept.checkpoint["cross_validated"]["cv/images"] == figures["cv/images"]
 
+    insisting = "default_hooks.probe.fall_back=False"
+    assert cli(*command, "--resume", "--cfg-options", *options, insisting).code == 0
+    assert backbone_change(load_model(tmp_path / "model.pth")[0], tiny_dino(28)) > 0
+
 
 @pytest.mark.parametrize("reason", ["given", "tested"])
 def test_fine_tuning_never_trains_on_validation_images_that_are_given_or_tested(
     tiny_dino, cli, make_photos, tmp_path, reason
 ):
     make_photos(tmp_path / "photos/train", COUNTS)
-    options = [SMALL, *SHORT]
+    options = [SMALL, *SHORT, "data_preprocessor.augments.0.vertical=False"]
     if reason == "given":
         make_photos(tmp_path / "photos/val", dict.fromkeys(COUNTS, 3), seed=1)
     else:

@@ -70,13 +70,14 @@ class FineTuningHook(ProbeHook):
     Args:
         shrinkage: The head's ``shrinkage`` during and after fine-tuning. Strong whitening fits the
             training images from the start, which leaves the backbone nothing to learn.
+        fall_back: Whether to keep the frozen model if the held-out images find it better.
     """
 
-    def __init__(self, shrinkage: float = 16.0) -> None:
+    def __init__(self, shrinkage: float = 16.0, fall_back: bool = True) -> None:
         super().__init__()
         if not shrinkage > 0:
             raise UserError(f"FineTuningHook's shrinkage is {shrinkage}. Give a number above 0.")
-        self.shrinkage = shrinkage
+        self.shrinkage, self.fall_back = shrinkage, fall_back
         self._pretrained: dict[str, Tensor] = {}
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
@@ -103,24 +104,24 @@ class FineTuningHook(ProbeHook):
         tuned = _Candidate.of(runner, self.shrinkage)
         model.load_state_dict(self._pretrained)
         frozen = _Candidate.of(runner, head.shrinkage)
-        better = torch.tensor(tuned.loss < frozen.loss, device=model.device)
-        broadcast(better)
+        keep = torch.tensor(tuned.loss < frozen.loss or not self.fall_back, device=model.device)
+        broadcast(keep)
         runner.logger.info(
             f"On the held-out images, fine-tuning gives {tuned}, and the frozen model {frozen}. "
-            f"The {'fine-tuned' if better else 'frozen'} model is kept."
+            f"The {'fine-tuned' if keep else 'frozen'} model is kept."
         )
-        if better:
+        if keep:
             model.load_state_dict(weights)
         if _may_train_on_held_out(runner):
             runner.logger.info("Its classifier is now fitted to the held-out images too.")
             self.final = self.folds = self.cross_validate(runner, frozen.all_images())
-            if better:
+            if keep:
                 learnt = len(tuned.train.labels)
                 self.final = CrossValidation.run(head, *tuned.all_images(), self.shrinkage, learnt)
             head.start_as(self.final.probe)
         else:
             self.folds = self.folds or self.cross_validate(runner, frozen.train)
-            head.start_as((tuned if better else frozen).probe)
+            head.start_as((tuned if keep else frozen).probe)
         for value in head.state_dict().values():
             broadcast(value)
 
