@@ -6,8 +6,7 @@ _base_ = [
     "../_base_/schedules/own_data.py",
     "../_base_/default_runtime.py",
 ]
-# A fifth of the arithmetic of the usual 224 px, so that a CPU can run it.
-model = dict(backbone=dict(arch="base", img_size=112))
+model = dict(backbone=dict(arch="base", img_size=224))
 data_preprocessor = dict(_delete_=True, augments=[])
 
 _dataset = dict(pipeline=[dict(type="LoadImage")])

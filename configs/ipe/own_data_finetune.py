@@ -1,5 +1,5 @@
-# Also trains the top two thirds of the backbone, for images unlike everyday photos. It starts from
-# the frozen model, and keeps that one if the held-out images find it better.
+# Also trains the top two thirds of the backbone. It starts from the frozen model, and keeps that
+# one if the held-out images find it better.
 _base_ = "own_data.py"
 model = dict(
     frozen=False,

@@ -39,7 +39,7 @@ def fine_tuning_offer(config: Config, model: IPEClassifier) -> list[str]:
     minutes = max(1, round(passes * _seconds_an_image(model) / 60))
     duration = f"{minutes} min" if minutes < 120 else f"{round(minutes / 60)} hours"
     return [
-        f"Unless these are everyday photos, try fine-tuning (about {duration} here):  "
+        f"For more accuracy, try fine-tuning (about {duration} here):  "
         + command("train", _CONFIG, *arguments)
     ]
 

@@ -269,7 +269,7 @@ def test_a_bad_setting_is_named(tiny_dino, refused, photos, tmp_path, option, ca
 def test_the_cifar_config_enlarges_the_images_for_its_backbone():
     config = with_backbone_inputs(load_config("ipe/dinov2_cifar100lt"))
     loaders = config.train_dataloader, config.val_dataloader, config.test_dataloader
-    assert [loader.dataset.pipeline[0].size for loader in loaders] == [112] * 3
+    assert [loader.dataset.pipeline[0].size for loader in loaders] == [224] * 3
     assert config.data_preprocessor == dict(
         augments=[], mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375]
     )
