@@ -257,7 +257,7 @@ class IPERunner(Runner):
             else:
                 self.logger.info("There are no test images, so there are no scores.")
             if metric and metric.brief:
-                self._sum_up(len(suspects or ()))
+                on_first(partial(self._sum_up, len(suspects or ())))
         return self.model
 
     def _sum_up(self, suspects: int) -> None:

@@ -130,3 +130,15 @@ def test_the_slurm_scripts_pass_every_argument_whole(shell, root, tmp_path):
 def test_a_script_without_arguments_shows_its_usage(shell, name):
     result = shell(f"{name}.sh")
     assert result.returncode and "usage:" in result.stderr
+
+
+def test_two_processes_fine_tune_and_close_with_one_summary(two_cpus, make_photos, tmp_path):
+    make_photos(tmp_path / "photos/train", dict(zip(CLASSES, COUNTS["train"], strict=True)))
+    make_photos(tmp_path / "photos/test", dict.fromkeys(CLASSES, 3), seed=1)
+    backbone = "arch=test_resnet", "img_size=32", "pretrained=False"
+    options = [f"model.backbone.{option}" for option in backbone]
+    options += ["train_cfg.max_epochs=1", "train_dataloader.sampler.at_least=64"]
+    place = "--data", "photos", "--work-dir", "run"
+    run = two_cpus("dist_train.sh", "ipe/own_data_finetune", 2, *place, "--cfg-options", *options)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("Expect on new images") == 1
