@@ -256,8 +256,8 @@ class IPERunner(Runner):
                 on_first(partial(write_metrics, self.metrics, Path(self.work_dir, METRICS_FILE)))
             else:
                 self.logger.info("There are no test images, so there are no scores.")
-            if metric and metric.brief:
-                on_first(partial(self._sum_up, len(suspects or ())))
+            if metric and metric.brief and self.rank == 0:
+                self._sum_up(len(suspects or ()))
         return self.model
 
     def _sum_up(self, suspects: int) -> None:
