@@ -90,6 +90,9 @@ def load_model(path: str | Path) -> SavedModel:
         config = checkpoint["config"]
         model_config = without_starting_weights(config["model"])
         check_plain(model_config, path)
+        if (backbone := model_config["backbone"]).get("type") == "TimmFeatures":
+            # The weights fit the size that they were trained at, whatever today's default is.
+            backbone["img_size"] = backbone.get("img_size") or checkpoint["input_size"][0]
         pipeline = build_pipeline(prediction_steps(config, path))
         model = build_classifier(model_config, checkpoint)
     restore(model, checkpoint, path)

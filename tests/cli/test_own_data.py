@@ -99,6 +99,14 @@ def test_one_setting_changes_the_backbone_and_its_inputs(
     assert all(result["pred_class"] == Path(result["path"]).parent.name for result in results)
 
 
+def test_a_model_that_stores_no_img_size_opens_at_its_own(tiny_dino, photos, tmp_path):
+    train("own_data", photos, tmp_path, {"model.backbone.img_size": 28})
+    saved = torch.load(tmp_path / "model.pth")
+    saved["config"]["model"]["backbone"]["img_size"] = None
+    torch.save(saved, tmp_path / "model.pth")
+    assert load_model(tmp_path / "model.pth")[0].backbone.img_size == 28
+
+
 def test_a_mark_at_the_edge_of_a_wide_image_is_seen(tiny_dino, tmp_path):
     random = np.random.default_rng(0)
     for split, name, number in product(("train", "test"), ("sound", "marked"), range(6)):
