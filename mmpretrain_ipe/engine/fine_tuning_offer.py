@@ -7,10 +7,9 @@ import torch
 from mmengine.config import Config
 
 from mmpretrain_ipe.datasets.pipelines import type_name
-from mmpretrain_ipe.engine.backbone_inputs import with_backbone_inputs
 from mmpretrain_ipe.evaluation.closing import command
 from mmpretrain_ipe.fileio.files import CONFIGS
-from mmpretrain_ipe.models.backbones.timm_features import TimmFeatures
+from mmpretrain_ipe.models.backbones.timm_features import TimmFeatures, inputs_of
 from mmpretrain_ipe.models.classifier import IPEClassifier
 
 _CONFIG = "ipe/own_data_finetune"
@@ -25,7 +24,9 @@ def fine_tuning_offer(config: Config, model: IPEClassifier) -> list[str]:
     suits = isinstance(model.backbone, TimmFeatures) and type_name(source) == "FileSource"
     if not (suits and model.frozen):
         return []
-    tuning = with_backbone_inputs(Config.fromfile(CONFIGS / f"{_CONFIG}.py"))
+    tuning = Config.fromfile(CONFIGS / f"{_CONFIG}.py")
+    # Left out of the command, the size would be the default of this run's network.
+    tuning.model.backbone.img_size = inputs_of(config.model.backbone.get("arch", "small")).size
     options = [
         *_changes("model.backbone", config.model.backbone, tuning.model.backbone),
         *_changes("data_source", {**source, "root": None}, tuning.data_source),

@@ -169,6 +169,15 @@ def test_the_closing_command_fine_tunes_and_can_be_resumed(
     torch.testing.assert_close(load_model("resumed/model.pth")[0].state_dict(), tuned.state_dict())
 
 
+def test_the_closing_command_keeps_a_size_that_is_only_another_networks_default(
+    tiny_dino, cli, photos, tmp_path
+):
+    options = "model.backbone.arch=test_resnet", "model.backbone.img_size=154"
+    place = "--data", photos, "--work-dir", tmp_path
+    result = cli("train", "ipe/own_data", *place, "--cfg-options", *options)
+    assert set(options) <= set(re.search(r"try fine-tuning .*", result.out)[0].split())
+
+
 @pytest.mark.parametrize("resumed", [False, True])
 def test_fine_tuning_that_does_harm_gives_the_frozen_model(
     tiny_dino, cli, photos, tmp_path, resumed, monkeypatch
