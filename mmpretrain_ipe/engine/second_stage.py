@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from mmengine.dist import all_reduce, broadcast
+from mmengine.dist import all_reduce
 from mmengine.runner import set_random_seed
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from mmpretrain_ipe.engine.features import extract, gather
 from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.models.heads.lsc_head import LSCHead
 from mmpretrain_ipe.models.heads.two_stage import CRTHead, TauNormHead
+from mmpretrain_ipe.utils.processes import broadcast_state
 
 
 def check_second_stage(runner: Any) -> None:
@@ -41,8 +42,7 @@ def run_second_stage(runner: Any) -> None:
         runner.logger.info("Second stage: training the estimator of the class prior.")
         features, labels = zip(*_balanced_batches(runner, epochs=1), strict=True)
         head.fit_estimator(torch.cat(features), torch.cat(labels))
-    for value in model.state_dict().values():
-        broadcast(value)
+    broadcast_state(model)
 
 
 def _retrain(runner: Any, head: CRTHead) -> None:

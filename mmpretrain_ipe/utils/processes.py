@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 import torch.distributed as dist
-from mmengine.dist import barrier, is_distributed, is_main_process
+from mmengine.dist import barrier, broadcast, is_distributed, is_main_process
+from torch import nn
 
 from mmpretrain_ipe.errors import UserError
 
@@ -48,3 +49,9 @@ def first_then_rest(job: Callable[[], T]) -> T:
     if is_distributed():
         barrier(_patient_group())
     return result
+
+
+def broadcast_state(module: nn.Module) -> None:
+    """Give every process the first one's weights and buffers."""
+    for value in module.state_dict().values():
+        broadcast(value)

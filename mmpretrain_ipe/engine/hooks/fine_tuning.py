@@ -16,6 +16,7 @@ from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.models.probe import Probe, fit_probe
 from mmpretrain_ipe.preference.groups import class_recall
 from mmpretrain_ipe.steering.calibration import fit_calibration
+from mmpretrain_ipe.utils.processes import broadcast_state
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,7 @@ class FineTuningHook(ProbeHook):
         else:
             self.folds = self.folds or self.cross_validate(runner, frozen.train)
             head.start_as((tuned if keep else frozen).probe)
-        for value in head.state_dict().values():
-            broadcast(value)
+        broadcast_state(head)
 
 
 def _weights(model: IPEClassifier) -> dict[str, Tensor]:

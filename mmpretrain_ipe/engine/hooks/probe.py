@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import torch
 from mmengine.dataset import DefaultSampler
-from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from mmpretrain.registry import HOOKS
 from torch import Tensor
@@ -18,6 +17,7 @@ from mmpretrain_ipe.errors import UserError
 from mmpretrain_ipe.evaluation.scenes import with_scenes
 from mmpretrain_ipe.models.heads.whitened_head import WhitenedExpertHead
 from mmpretrain_ipe.models.probe import Probe
+from mmpretrain_ipe.utils.processes import broadcast_state
 
 
 class Images(NamedTuple):
@@ -63,8 +63,7 @@ class ProbeHook(Hook):
         self.folds = self.cross_validate(runner, encoded(runner, runner.train_dataloader))
         if not self.loaded:
             head.start_as(self.start(head, self.folds))
-        for value in head.state_dict().values():
-            broadcast(value)
+        broadcast_state(head)
 
     def start(self, head: WhitenedExpertHead, folds: CrossValidation) -> Probe:
         """The probe from which training starts."""
