@@ -82,6 +82,16 @@ Models:
   Config: configs/baselines/lsc.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
+    Training Resources: CPU (2 threads)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 100)
+    Metrics:
+      Top 1 Accuracy: 50.31
+      Many-shot Accuracy: 64.63
+      Medium-shot Accuracy: 51.14
+      Few-shot Accuracy: 32.63
 - Name: baselines_mislas
   In Collection: Long-tail baselines
   Config: configs/baselines/mislas.py

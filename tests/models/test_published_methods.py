@@ -121,9 +121,12 @@ def test_ncl():
     assert top_logits(logits, 2).tolist() == [[[3, 0, 2], [-1, 4, 0]]]
 
 
-def test_lsc_finds_a_skewed_prior_and_leaves_an_even_one():
+@pytest.mark.parametrize("tail_lead", [0, 4])
+def test_lsc_finds_a_skewed_prior_and_leaves_an_even_one(tail_lead):
     model = head("LSCHead", list(range(100, 0, -10)), width=10)
     model.weight.data = 8 * torch.eye(10).repeat(3, 1, 1)
+    # As after real training, the rare classes may lead among an image's low logits.
+    model.weight.data += torch.linspace(0, tail_lead, 10)[:, None] * (1 - torch.eye(10))
     model.fit_estimator(torch.eye(10), torch.arange(10))
     falling = (100 * 20 ** -torch.linspace(0, 1, 10)).round().long()
     for counts in (falling, falling.flip(0), torch.full((10,), 5)):

@@ -12,7 +12,6 @@ from mmpretrain_ipe.models.heads.linear_head import LinearExpertHead
 from mmpretrain_ipe.preference.prior import class_positions
 
 # The authors' constants for 100 classes, as shares of the classes.
-_TOP_SHARES = (0.04, *(tenths / 10 for tenths in range(1, 11)))
 _HEAD_BELOW, _TAIL_FROM = 0.36, 0.7
 _SKEWED = 1.5
 _ENOUGH_ACCURACY = 0.8
@@ -48,12 +47,16 @@ class LSCHead(LinearExpertHead):
     Args:
         distillation: Weight of the KL divergences between the experts.
         hard_share: The share of the classes, the label among them, in the loss on hard classes.
-        top_ks: How many logits of a test image the estimator is tried with. The default is 4%,
-            10%, 20%, ... of the classes, which misleads it if they are few.
+
+    Attributes:
+        top_ks: For each expert, how many of an image's logits the estimator reads. The authors try
+            larger numbers on the test images, but it has never seen such inputs, and can then
+            put nearly the whole prior on the tail.
     """
 
     log_counts: Tensor
     positions: Tensor
+    top_ks: Tensor
 
     def __init__(
         self,
@@ -62,13 +65,12 @@ class LSCHead(LinearExpertHead):
         num_experts: int = 3,
         distillation: float = 0.3,
         hard_share: float = 0.3,
-        top_ks: Sequence[int] | None = None,
     ) -> None:
         if (classes := len(class_counts)) > _MOST_CLASSES:
             raise UserError(f"LSCHead takes up to {_MOST_CLASSES:,} classes, not {classes:,}.")
         super().__init__(in_channels, class_counts, (1.0,) * num_experts, distillation=distillation)
         self.hard_classes = min(classes, max(2, round(hard_share * classes)))
-        self.top_ks = top_ks or sorted({max(1, round(share * classes)) for share in _TOP_SHARES})
+        self.register_buffer("top_ks", torch.ones(num_experts, dtype=torch.long))
         counts = torch.tensor(class_counts)
         self.register_buffer("log_counts", counts.clamp(min=1).log(), persistent=False)
         self.register_buffer("positions", class_positions(counts), persistent=False)
@@ -98,13 +100,14 @@ class LSCHead(LinearExpertHead):
         """
         with torch.no_grad():
             logits = self.training_logits(features)
-            top = torch.stack([top_logits(each, self._least_k(each, labels)) for each in logits], 1)
+            self.top_ks.copy_(torch.tensor([self._least_k(each, labels) for each in logits]))
+            top = self._estimator_inputs(logits)
             classes = len(self.positions)
-            means = top.new_zeros(classes, *top.shape[1:]).index_add_(0, labels, top)
-            means /= labels.bincount(minlength=classes).clamp(min=1)[:, None, None]
+            means = top.new_zeros(classes, top.shape[1]).index_add_(0, labels, top)
+            means /= labels.bincount(minlength=classes).clamp(min=1)[:, None]
             slopes = torch.arange(10, 1001, device=means.device).div(10).log()
             priors = (torch.cat([-slopes, slopes])[:, None] * self.positions).softmax(1)
-            inputs = priors @ means.flatten(1)
+            inputs = priors @ means
         optimizer = torch.optim.Adam(self.estimator.requires_grad_().parameters(), lr=1e-3)
         for _ in range(_ESTIMATOR_EPOCHS):
             for batch in torch.randperm(len(priors)).split(_ESTIMATOR_BATCH):
@@ -112,6 +115,10 @@ class LSCHead(LinearExpertHead):
                 F.cross_entropy(self.estimator(inputs[batch]), priors[batch]).backward()
                 optimizer.step()
         self.estimator.requires_grad_(False)
+
+    def _estimator_inputs(self, logits: Tensor) -> Tensor:
+        """The top logits of experts ``(E, N, C)``, side by side, shape ``(N, E * C)``."""
+        return torch.cat(list(map(top_logits, logits, self.top_ks.tolist(), strict=True)), 1)
 
     def _least_k(self, logits: Tensor, labels: Tensor) -> int:
         """The least k whose top-k accuracy suffices, with the classes weighted as in training."""
@@ -123,19 +130,10 @@ class LSCHead(LinearExpertHead):
     @torch.no_grad()
     def estimate_prior(self, features: Tensor) -> Tensor:
         """log q ``(C,)`` for the features of unlabelled images: uniform unless clearly skewed."""
-        logits = self.training_logits(features)
-        inputs = torch.stack([top_logits(logits, k).mean(1) for k in self.top_ks])
-        prior = self.estimator(inputs.flatten(1)).softmax(1).mean(0)
+        scores = self.estimator(self._estimator_inputs(self.training_logits(features)).mean(0))
+        prior = scores.softmax(0)
         in_head, in_tail = self.positions < _HEAD_BELOW, self.positions >= _TAIL_FROM
         head, tail = prior[in_head].mean(), prior[in_tail].mean()
         medium = prior[~in_head & ~in_tail].mean().nan_to_num()
-        if head > max(medium, _SKEWED * tail):
-            group, count = in_head, 2
-        elif tail > max(medium, _SKEWED * head):
-            group, count = in_tail, 1
-        else:
-            return torch.zeros_like(prior).log_softmax(0)
-        shares = inputs[..., group].sum((1, 2)) / inputs.sum((1, 2))
-        return self.estimator(
-            inputs[shares.argsort(descending=True)[:count]].mean(0).flatten()
-        ).log_softmax(0)
+        skewed = head > max(medium, _SKEWED * tail) or tail > max(medium, _SKEWED * head)
+        return (scores if skewed else torch.zeros_like(scores)).log_softmax(0)
