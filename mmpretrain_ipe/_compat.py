@@ -136,14 +136,15 @@ def _allow_upstream_checkpoints() -> None:
     import torch
     from mmengine.logging import HistoryBuffer
 
+    from mmpretrain_ipe.fileio.pickles import REBUILD_ARRAY, REBUILD_SCALAR
+
     def history_statistic(owner: object, name: str) -> Callable[..., Any]:
         if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
             raise TypeError(f"a checkpoint may not look up {name}")
         return getattr(HistoryBuffer, name)
 
-    rebuild_array, rebuild_scalar = np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]
     dtypes = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
-    allowed: list[Any] = [HistoryBuffer, np.ndarray, np.dtype, rebuild_array, rebuild_scalar]
+    allowed: list[Any] = [HistoryBuffer, np.ndarray, np.dtype, REBUILD_ARRAY, REBUILD_SCALAR]
     torch.serialization.add_safe_globals(
         [*allowed, *dtypes, (history_statistic, "builtins.getattr")]
     )

@@ -99,13 +99,17 @@ def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
 def load_plain_data(path: str | Path) -> Any:
     """Load a file that torch saved, running nothing from it."""
     try:
+        old = in_old_torch_format(Path(path))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}.") from error
+    if old:
+        raise UserError(
+            f"{path} is in torch's old format, which torch cannot load safely. If you trust "
+            "the file, convert it with torch.save(torch.load(OLD, weights_only=False), NEW)."
+        )
+    try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged archive or pickle can fail in nearly any way.
-        if in_old_torch_format(Path(path)):
-            raise UserError(
-                f"{path} is in torch's old format, which torch cannot load safely. If you trust "
-                "the file, convert it with torch.save(torch.load(OLD, weights_only=False), NEW)."
-            ) from error
         raise UserError(
             f"{path} is cut off, damaged, or holds more than plain data. Copy it again or use "
             "another checkpoint."

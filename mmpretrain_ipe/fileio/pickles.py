@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_REBUILD_ARRAY, _REBUILD_SCALAR = np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+# numpy's pickles call these two, which have no public name.
+REBUILD_ARRAY, REBUILD_SCALAR = np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]
 _DTYPES = {
     "DoubleStorage": torch.float64,
     "FloatStorage": torch.float32,
@@ -34,6 +35,8 @@ class DataUnpickler(pickle.Unpickler):
             raise pickle.UnpicklingError(f"it holds {module}.{name}, which is not plain data")
         return _ALLOWED[key]
 
+
+class _StorageUnpickler(DataUnpickler):
     def persistent_load(self, pid: Any) -> torch.dtype:
         """torch describes a storage by a tuple, whose second entry is its type."""
         return pid[1]
@@ -52,7 +55,7 @@ def _storage(content: bytes) -> Tensor:
     That format is five pickles, of which the fourth describes the storage, then a count and values.
     """
     file = BytesIO(content)
-    _magic, _version, _system, dtype, _keys = (DataUnpickler(file).load() for _ in range(5))
+    _magic, _version, _system, dtype, _keys = (_StorageUnpickler(file).load() for _ in range(5))
     values = bytearray(file.read()[_COUNT_BYTES:])
     return torch.frombuffer(values, dtype=dtype) if values else torch.empty(0, dtype=dtype)
 
@@ -68,7 +71,7 @@ _ALLOWED = {
     "collections.OrderedDict": OrderedDict,
     "numpy.ndarray": np.ndarray,
     "numpy.dtype": np.dtype,
-    "numpy._reconstruct": _REBUILD_ARRAY,
-    "numpy.scalar": _REBUILD_SCALAR,
+    "numpy._reconstruct": REBUILD_ARRAY,
+    "numpy.scalar": REBUILD_SCALAR,
     "_codecs.encode": str.encode,  # How protocol 2, MMEngine's default, writes bytes.
 }

@@ -41,3 +41,8 @@ def test_nothing_is_run_from_inside_a_storage(tmp_path):
     with pytest.raises(pickle.UnpicklingError, match="not plain data"):
         load(pickle.dumps(Call(torch.storage._load_from_bytes, inner)))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_reference_to_outside_data_is_refused():
+    with pytest.raises(pickle.UnpicklingError, match="persistent"):
+        load(b"Pstorage\n.")
