@@ -27,16 +27,16 @@ Models:
   Config: configs/baselines/balpoe.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 100)
-    Training Resources: CPU (1 thread, bf16)
-    Seeds: 1
+    Training Resources: CPU (1 thread, bf16), CPU (2 threads)
+    Seeds: 2
   Results:
   - Task: Image Classification
     Dataset: CIFAR-100-LT (IR 100)
     Metrics:
-      Top 1 Accuracy: 52.99
-      Many-shot Accuracy: 65.4
-      Medium-shot Accuracy: 54.46
-      Few-shot Accuracy: 36.8
+      Top 1 Accuracy: 52.55
+      Many-shot Accuracy: 65.33
+      Medium-shot Accuracy: 54.3
+      Few-shot Accuracy: 35.6
 - Name: baselines_causal
   In Collection: Long-tail baselines
   Config: configs/baselines/causal.py
