@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -149,6 +150,19 @@ def test_a_bad_checkpoint_is_refused(refused, digits_config, used, monkeypatch, 
     assert re.search(cause, refused("train", digits_config, "--work-dir", used, "--resume"))
     assert re.search(cause, refused("test", digits_config, "epoch_20.pth", "--work-dir", used))
     assert results(used) == before and not (used / "sprung").exists()
+
+
+def test_an_unreadable_checkpoint_is_refused_with_the_cause(
+    refused, digits_config, used, monkeypatch
+):
+    def deny(path, *args, **options):
+        if path.suffix == ".pth":
+            raise PermissionError(13, "Permission denied")
+        return allowed(path, *args, **options)
+
+    allowed = Path.open
+    monkeypatch.setattr(Path, "open", deny)  # File modes do not stop root.
+    assert "model.pth: Permission denied" in refused("test", digits_config, used / "model.pth")
 
 
 def test_starting_weights_in_the_old_format_are_refused(
