@@ -333,6 +333,16 @@ Models:
   Config: configs/ipe/resnet32_cifar100lt_quick_ir50.py
   Metadata:
     Training Data: CIFAR-100-LT (IR 50)
+    Training Resources: CPU (2 threads)
+    Seeds: 1
+  Results:
+  - Task: Image Classification
+    Dataset: CIFAR-100-LT (IR 50)
+    Metrics:
+      Top 1 Accuracy: 55.73
+      Many-shot Accuracy: 64.71
+      Medium-shot Accuracy: 52.22
+      Few-shot Accuracy: 43.28
 - Name: ipe_resnet32_cifar100lt_quick_step
   In Collection: IPE
   Config: configs/ipe/resnet32_cifar100lt_quick_step.py
